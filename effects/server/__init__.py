@@ -1,0 +1,1 @@
+"""The wiring: settings, URLs, the command line and the processes that it runs."""

@@ -1,0 +1,31 @@
+"""The data folder: the SQLite ledger and the secrets of a single machine, private to their owner."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+DEFAULT_FOLDER = ".quiesce"
+
+
+def private_file(path: Path) -> Path:
+    """Make sure that `path` exists. What has to be created, its folder included, only its owner can read."""
+    # Opening and closing an existing SQLite file would drop the locks that this process holds on it.
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+    return path
+
+
+def kept_secret(path: Path, make: Callable[[], str]) -> str:
+    """The secret stored at `path`, made on first use. Processes that start together all get the same one."""
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+            draft.write(make() + "\n")
+            draft.flush()
+            os.fsync(draft.fileno())
+            with contextlib.suppress(FileExistsError):
+                os.link(draft.name, path)
+    return path.read_text(encoding="utf-8-sig").strip()

@@ -1,0 +1,75 @@
+"""Storage, queues, transport security and logs."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, HttpUrl
+
+from effects.server.data import DEFAULT_FOLDER, kept_secret
+
+from .environment import checked, env, postgresql, sqlite
+
+QUIESCE_DATA = Path(checked("QUIESCE_DATA", str, DEFAULT_FOLDER)).expanduser().resolve()
+QUIESCE_HEARTBEAT_TIMEOUT = checked(
+    "QUIESCE_HEARTBEAT_TIMEOUT", Annotated[float, Field(gt=0, allow_inf_nan=False)], 30.0
+)
+QUIESCE_PUBLIC_URL = checked(
+    "QUIESCE_PUBLIC_URL", Annotated[HttpUrl, AfterValidator(str)], "http://127.0.0.1:8000"
+).rstrip("/")
+QUIESCE_SWEEPS = ["escalations.webhooks.sweep"]
+
+DEBUG = False
+SECRET_KEY = checked("QUIESCE_SECRET_KEY", Annotated[str, Field(min_length=32)], "") or kept_secret(
+    QUIESCE_DATA / "secret-key", lambda: secrets.token_urlsafe(48)
+)
+SECRET_KEY_FALLBACKS = [key.strip() for key in os.environ.get("QUIESCE_SECRET_KEY_FALLBACKS", "").split(",") if key]
+
+INSTALLED_APPS = ["effects", "escalations"]
+ROOT_URLCONF = "effects.server.urls"
+WSGI_APPLICATION = "effects.server.wsgi.application"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+_database_url = checked("DATABASE_URL", str, "")
+DATABASES = {"default": postgresql(_database_url) if _database_url else sqlite(QUIESCE_DATA / "ledger.sqlite3")}
+
+REDIS_URL = checked("REDIS_URL", str, "")
+RQ_SERIALIZER = "rq.serializers.JSONSerializer"
+RQ_QUEUES = {name: {"URL": REDIS_URL, "SERIALIZER": RQ_SERIALIZER} for name in ("steps", "webhooks") if REDIS_URL}
+
+# The wheel carries templates/ and static/ inside this package; a checkout has them at its top.
+_server = Path(__file__).resolve().parents[1]
+_assets = _server if (_server / "templates").is_dir() else _server.parents[1]
+QUIESCE_TEMPLATES = _assets / "templates"
+STATICFILES_DIRS = [_assets / "static"]
+STATIC_URL = "/static/"
+
+_public = urlsplit(QUIESCE_PUBLIC_URL)
+_https = _public.scheme == "https"
+ALLOWED_HOSTS = [_public.hostname, "127.0.0.1", "localhost", "[::1]", *env.list("QUIESCE_ALLOWED_HOSTS", default=[])]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
+SECURE_SSL_HOST = _public.netloc
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if _https else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
+# `serve` speaks plain HTTP, so an https address means that a proxy ends TLS in front of it.
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
+
+_log_level = checked("QUIESCE_LOG_LEVEL", Literal["DEBUG", "INFO", "WARNING", "ERROR"], "INFO")
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s[%(process)d] %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "effects": {"level": _log_level},
+        "escalations": {"level": _log_level},
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+    },
+}
