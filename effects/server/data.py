@@ -6,7 +6,21 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import django
+
 DEFAULT_FOLDER = ".quiesce"
+LEDGER = "ledger.sqlite3"
+# Where `up` last listened, so that the links which other commands print lead there.
+LAST_URL = "url"
+# A link to the folder that holds the private Redis's socket and log while `up` runs.
+REDIS_LINK = "redis"
+
+
+def start_django(data: Path) -> None:
+    """Settings travel in the environment, so that child processes get the same."""
+    os.environ["QUIESCE_DATA"] = str(data)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "effects.server.settings"
+    django.setup()
 
 
 def private_file(path: Path) -> Path:

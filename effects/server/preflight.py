@@ -1,12 +1,16 @@
 """What is checked before a command starts, so that a mistake gets one message and not a crashing process."""
 
+import errno
 import os
 import socket
+import time
 from pathlib import Path
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, connection
+
+from effects.server.data import LEDGER
 
 
 def _on_postgresql() -> bool:
@@ -21,12 +25,20 @@ def database_trouble(error: DatabaseError) -> str:
 
 
 def require_ledger(data: Path) -> None:
-    """Stop before a mistyped `--data` makes an empty ledger, or a second machine its own secret key."""
-    if not _on_postgresql() and not (data.expanduser() / "ledger.sqlite3").exists():
+    """Stop before a mistyped `--data` makes an empty ledger."""
+    if not _on_postgresql() and not (data / LEDGER).exists():
         raise ImproperlyConfigured(
-            f"There is no ledger in {data.resolve()}. Point --data or DATABASE_URL at yours, "
+            f"There is no ledger in {data}. Point --data or DATABASE_URL at yours, "
             "or make one with `quiesce up` or `quiesce migrate`."
         )
+
+
+def require_deployment() -> None:
+    """What `serve` and `work` need from outside, since they set up nothing themselves."""
+    require_shared_secret()
+    require_migrated()
+    require_redis()
+    connection.close()
 
 
 def require_shared_secret() -> None:
@@ -65,12 +77,15 @@ def require_redis() -> None:
         ) from error
 
 
-def require_free_port(host: str, port: int) -> None:
+def require_free_port(host: str, port: int, patience: int = 10) -> None:
     """granian binds with SO_REUSEPORT, so it would silently share a port with another ledger."""
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
+        if error.errno == errno.EADDRINUSE and patience:
+            time.sleep(0.1)  # A server that was just killed takes a moment to let go.
+            return require_free_port(host, port, patience - 1)
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise ImproperlyConfigured(
-            f"Cannot listen on {host}, port {port}: {cause}. Stop what is using it, or choose another with --port."
+            f"Cannot listen on {host}, port {port}: {cause}. Free it, or choose another with --port."
         ) from error

@@ -1,20 +1,18 @@
 """What commands have in common: `--data`, starting Django, and one clear line for each known mistake."""
 
 import functools
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
-import django
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import OperationalError
 
 import effects
 from effects.server import preflight
-from effects.server.data import DEFAULT_FOLDER
+from effects.server.data import DEFAULT_FOLDER, start_django
 
 Callback = Callable[..., None]
 
@@ -24,10 +22,20 @@ data_option = click.option(
     envvar="QUIESCE_DATA",
     show_envvar=True,
     default=DEFAULT_FOLDER,
+    callback=lambda _context, _option, path: path.expanduser().resolve(),
     help="The folder for the SQLite ledger and this machine's secrets.",
 )
 tools_option = click.option(
     "--tools", required=True, metavar="MODULE", help="The module that declares your tools, importable from here."
+)
+port_option = click.option("--port", type=click.IntRange(1, 65535), default=8000, help="The port to listen on.")
+workers_option = click.option("--workers", type=click.IntRange(1, 64), default=1, help="How many workers to run.")
+grace_option = click.option(
+    "--grace",
+    type=click.FloatRange(min=0),
+    default=30,
+    metavar="SECONDS",
+    help="How long calls in flight may take to finish, once told to stop.",
 )
 
 
@@ -44,13 +52,6 @@ def clear_errors() -> Iterator[None]:
         raise  # click exits quietly when a pager has closed.
     except (ImproperlyConfigured, OSError, effects.DeclarationError) as error:
         raise click.ClickException(str(error)) from error
-
-
-def start_django(data: Path) -> None:
-    """Settings travel in the environment, so that child processes get the same."""
-    os.environ["QUIESCE_DATA"] = str(data.expanduser().resolve())
-    os.environ["DJANGO_SETTINGS_MODULE"] = "effects.server.settings"
-    django.setup()
 
 
 def ledger_command(*, ready: bool = True) -> Callable[[Callback], Callback]:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, HttpUrl
 
-from effects.server.data import DEFAULT_FOLDER, kept_secret
+from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, kept_secret
 
 from .environment import checked, env, postgresql, sqlite
 
@@ -16,8 +16,11 @@ QUIESCE_DATA = Path(checked("QUIESCE_DATA", str, DEFAULT_FOLDER)).expanduser().r
 QUIESCE_HEARTBEAT_TIMEOUT = checked(
     "QUIESCE_HEARTBEAT_TIMEOUT", Annotated[float, Field(gt=0, allow_inf_nan=False)], 30.0
 )
+_last_url = QUIESCE_DATA / LAST_URL
 QUIESCE_PUBLIC_URL = checked(
-    "QUIESCE_PUBLIC_URL", Annotated[HttpUrl, AfterValidator(str)], "http://127.0.0.1:8000"
+    "QUIESCE_PUBLIC_URL",
+    Annotated[HttpUrl, AfterValidator(str)],
+    _last_url.read_text() if _last_url.exists() else "http://127.0.0.1:8000",
 ).rstrip("/")
 QUIESCE_SWEEPS = ["escalations.webhooks.sweep"]
 
@@ -33,9 +36,10 @@ WSGI_APPLICATION = "effects.server.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024
 
 _database_url = checked("DATABASE_URL", str, "")
-DATABASES = {"default": postgresql(_database_url) if _database_url else sqlite(QUIESCE_DATA / "ledger.sqlite3")}
+DATABASES = {"default": postgresql(_database_url) if _database_url else sqlite(QUIESCE_DATA / LEDGER)}
 
 REDIS_URL = checked("REDIS_URL", str, "")
 RQ_SERIALIZER = "rq.serializers.JSONSerializer"

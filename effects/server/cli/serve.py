@@ -1,0 +1,28 @@
+"""`quiesce serve`."""
+
+from contextlib import suppress
+
+import click
+
+from effects.server import parts, preflight
+from effects.server.supervisor import supervising
+
+from ._shared import ledger_command, port_option
+
+# Requests are short, and granian kills its own processes sooner than this.
+GRACE_SECONDS = 10
+
+
+@click.command("serve")
+@click.option("--host", default="127.0.0.1", help="The address to listen on; 0.0.0.0 for all.")
+@port_option
+@click.option("--processes", type=click.IntRange(1, 64), default=1, help="How many web processes to run.")
+@ledger_command(ready=False)
+def command(host: str, port: int, processes: int) -> None:
+    """Run the API, the pages and the sweeper, without workers."""
+    preflight.require_deployment()
+    preflight.require_free_port(host, port)
+    with suppress(KeyboardInterrupt), supervising(GRACE_SECONDS) as supervisor:
+        supervisor.start(parts.web(host, port, processes))
+        click.echo(f"Serving on {host}, port {port}.")
+        supervisor.run_forever()

@@ -1,0 +1,50 @@
+"""`quiesce token`."""
+
+import click
+from django.utils import timezone
+
+from ._shared import ledger_command
+
+
+@click.group("token")
+def command() -> None:
+    """Manage API tokens."""
+
+
+@command.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(["agent", "operator", "viewer"]), required=True, help="What it may do.")
+@click.option("--scope", help="Limit it to the runs of one tenant.")
+@ledger_command()
+def add(name: str, role: str, scope: str | None) -> None:
+    """Make a token and print it. Only its hash is stored."""
+    from effects import tokens
+
+    click.echo(f"The {role} token {name}, shown only now: {tokens.create(name, role, scope)}")
+
+
+@command.command("list")
+@ledger_command()
+def list_tokens() -> None:
+    """Show every token's name, role and scope."""
+    from effects.models import Token
+
+    rows = [("NAME", "ROLE", "SCOPE", "CREATED", "REVOKED")]
+    for token in Token.objects.order_by("created_at"):
+        revoked = f"{token.revoked_at:%Y-%m-%d %H:%M}" if token.revoked_at else "-"
+        rows.append((token.name, token.role, token.scope or "all", f"{token.created_at:%Y-%m-%d %H:%M}", revoked))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@command.command()
+@click.argument("name")
+@ledger_command()
+def revoke(name: str) -> None:
+    """Stop accepting a token."""
+    from effects.models import Token
+
+    if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=timezone.now()):
+        raise click.ClickException(f"No token named {name!r} is in use. `quiesce token list` shows them.")
+    click.echo(f"Revoked {name}.")
