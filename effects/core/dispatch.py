@@ -1,0 +1,112 @@
+"""Handing due steps to a worker."""
+
+from msgspec import Struct
+
+from effects.core import reconcile, steps
+from effects.core.batch import Batch
+from effects.core.book import Book
+from effects.core.rows import Effect
+from effects.core.words import Fate, Mode, Outcome, Step
+
+
+class Offer(Struct):
+    """What one worker can take on. Claiming uses it up."""
+
+    worker: str
+    tools: dict[str, list[int]]
+    """The versions of each tool that it can handle."""
+    free: int
+    room: dict[str, int] = {}
+    """How many more steps may run for each tool that is capped or paused."""
+
+
+class Other(Struct):
+    """Another of the run's calls on the same keys."""
+
+    id: str
+    branch: str
+    tool: str
+    args: str | None
+    outcome: Outcome
+    fate: Fate
+    result: str | None
+    undo_result: str | None
+
+
+class Assignment(Struct):
+    """One attempt, already on record. Its payloads are unmasked JSON."""
+
+    run: str
+    effect: str
+    attempt: int
+    step: Step
+    tool: str
+    version: int
+    timeout: float
+    scope: str
+    trace: str | None
+    args: str
+    result: str | None
+    before: str | None
+    observed: str | None
+    others: list[Other]
+
+
+def claim(batch: Batch, book: Book, offer: Offer) -> list[Assignment]:
+    claimed = []
+    for effect in book.each(book.due):
+        if offer.free <= 0:
+            break
+        if not _can_take(offer, effect, batch.now):
+            continue
+        reconcile.review(batch, book, effect)  # A newer stray may have appeared since this step was planned.
+        if effect.step is None or not _can_take(offer, effect, batch.now):
+            continue
+        offer.free -= 1
+        if effect.tool in offer.room:
+            offer.room[effect.tool] -= 1
+        steps.begin_attempt(batch, book, effect, effect.step, offer.worker)
+        claimed.append(_assign(book, effect, effect.step))
+    return claimed
+
+
+def _can_take(offer: Offer, effect: Effect, now: float) -> bool:
+    due = effect.due_at is not None and effect.due_at <= now
+    return due and effect.version in offer.tools.get(effect.tool, ()) and offer.room.get(effect.tool, 1) > 0
+
+
+def _assign(book: Book, effect: Effect, step: Step) -> Assignment:
+    return Assignment(
+        run=effect.run_id,
+        effect=effect.id,
+        attempt=effect.attempt,
+        step=step,
+        tool=effect.tool,
+        version=effect.version,
+        timeout=effect.traits.timeout,
+        scope=book.run.scope,
+        trace=book.run.trace,
+        args=effect.unmasked("args") or "{}",
+        result=effect.unmasked("result"),
+        before=effect.unmasked("before"),
+        observed=effect.unmasked("observed"),
+        others=[] if step is Step.ISSUE else _others(book, effect),
+    )
+
+
+def _others(book: Book, effect: Effect) -> list[Other]:
+    names = {name for key in effect.keys for name in book.on_key[key]} - {effect.id}
+    return [
+        Other(
+            other.id,
+            book.branches[other.branch_id].name,
+            other.tool,
+            other.unmasked("args"),
+            other.outcome,
+            other.fate,
+            other.unmasked("result"),
+            other.unmasked("undo_result"),
+        )
+        for other in sorted((book.effects[name] for name in names), key=lambda other: other.seq)
+        if other.mode is Mode.EAGER or other.outcome is not Outcome.NOT_ISSUED
+    ]

@@ -1,0 +1,15 @@
+"""The bound on everything that a caller controls."""
+
+PAYLOAD_BYTES = 1024 * 1024
+NESTING = 64
+KEY_CHARS = 512  # With the scope, this still fits a PostgreSQL index entry at four bytes a character.
+KEYS_PER_CALL = 64
+NAME_CHARS = 128
+MESSAGE_CHARS = 4000
+LABELS = 32
+BRANCHES = 1000
+EFFECTS = 100_000
+READS = 100_000
+SECONDS = 366 * 86_400
+BATCH_COMMANDS = 1000
+REQUEST_BYTES = 16 * 1024 * 1024
