@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, HttpUrl
 
 from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, kept_secret
 
-from .environment import checked, env, postgresql, sqlite
+from .environment import checked, env, origin, postgresql, sqlite
 
 QUIESCE_DATA = Path(checked("QUIESCE_DATA", str, DEFAULT_FOLDER)).expanduser().resolve()
 QUIESCE_HEARTBEAT_TIMEOUT = checked(
@@ -19,7 +19,7 @@ QUIESCE_HEARTBEAT_TIMEOUT = checked(
 _last_url = QUIESCE_DATA / LAST_URL
 QUIESCE_PUBLIC_URL = checked(
     "QUIESCE_PUBLIC_URL",
-    Annotated[HttpUrl, AfterValidator(str)],
+    Annotated[HttpUrl, AfterValidator(origin)],
     _last_url.read_text() if _last_url.exists() else "http://127.0.0.1:8000",
 ).rstrip("/")
 QUIESCE_SWEEPS = ["escalations.webhooks.sweep"]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import TypeAdapter, ValidationError
+from pydantic import HttpUrl, TypeAdapter, ValidationError
 
 from effects.server.data import private_file
 
@@ -26,6 +26,12 @@ def checked(name: str, kind: Any, default: T) -> T:
     except ValidationError as error:
         raise ImproperlyConfigured(f"{name} is not valid: {error.errors()[0]['msg']}.") from None
     return value
+
+
+def origin(url: HttpUrl) -> str:
+    if url.path != "/" or url.query or url.fragment or url.username:
+        raise ValueError("give only a scheme, a host and a port, such as https://quiesce.example.com")
+    return str(url)
 
 
 def postgresql(url: str) -> dict[str, Any]:
