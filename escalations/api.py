@@ -1,0 +1,5 @@
+"""Escalations over HTTP."""
+
+from ninja import Router
+
+router = Router(tags=["escalations"])
