@@ -22,7 +22,7 @@ QUIESCE_PUBLIC_URL = checked(
     Annotated[HttpUrl, AfterValidator(origin)],
     _last_url.read_text() if _last_url.exists() else "http://127.0.0.1:8000",
 ).rstrip("/")
-QUIESCE_SWEEPS = ["escalations.webhooks.sweep"]
+QUIESCE_SWEEPS = ["escalations.webhooks.sweep", "escalations.overview.tallies.sweep", "escalations.runs.terms.sweep"]
 
 DEBUG = False
 SECRET_KEY = checked("QUIESCE_SECRET_KEY", Annotated[str, Field(min_length=32)], "") or kept_secret(
