@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from effects.core import reconcile, steps
+from effects.core import masking, reconcile, steps
 from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.rows import Effect
@@ -50,6 +50,8 @@ class Assignment(Struct):
     before: str | None
     observed: str | None
     others: list[Other]
+    secrets: set[str]
+    """Redacted values, to be kept out of whatever the attempt reports."""
 
 
 def claim(batch: Batch, book: Book, offer: Offer) -> list[Assignment]:
@@ -91,6 +93,11 @@ def _assign(book: Book, effect: Effect, step: Step) -> Assignment:
         before=effect.unmasked("before"),
         observed=effect.unmasked("observed"),
         others=[] if step is Step.ISSUE else _others(book, effect),
+        secrets={
+            secret
+            for field, whole in effect.secrets.items()
+            for secret in masking.hidden_by(getattr(effect, field), whole)
+        },
     )
 
 

@@ -1,0 +1,63 @@
+"""Redaction: a field is masked by its name at any depth, and its value wherever else it turns up."""
+
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from effects.core.values import MASK, Payload
+
+SHORTEST_SECRET = 3
+"""A shorter value is masked only under its own name: looking for "a" or 1 everywhere would mask everything."""
+
+to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+def payload(value: Any, redact: Collection[str] = (), secrets: Collection[str] = ()) -> Payload:
+    """`value` must be ready for JSON. `secrets` are values to hide besides those that it has under `redact`."""
+    whole = to_json(value)
+    shown = to_json(masked(value, redact, secrets)) if redact or secrets else whole
+    return Payload(shown, None if shown == whole else whole)
+
+
+def masked(value: Any, redact: Collection[str], secrets: Collection[str] = ()) -> Any:
+    hidden = {*secrets, *secrets_in(value, redact)}
+
+    def mask(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {scrub(name, hidden): MASK if name in redact else mask(part) for name, part in item.items()}
+        if isinstance(item, list):
+            return [mask(part) for part in item]
+        if isinstance(item, str):
+            return scrub(item, hidden)
+        return MASK if str(item) in hidden else item
+
+    return mask(value)
+
+
+def scrub(text: str, secrets: Collection[str]) -> str:
+    for secret in sorted((secret for secret in secrets if secret in text), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text
+
+
+def secrets_in(value: Any, redact: Collection[str]) -> Iterator[str]:
+    """The values under redacted names, as text."""
+    if isinstance(value, dict):
+        for name, part in value.items():
+            yield from _leaves(part) if name in redact else secrets_in(part, redact)
+    elif isinstance(value, list):
+        for part in value:
+            yield from secrets_in(part, redact)
+
+
+def hidden_by(shown: str, whole: str) -> set[str]:
+    """The values that a payload's masked form leaves out."""
+    return set(_leaves(json.loads(whole))) - set(_leaves(json.loads(shown)))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(part)
+    elif value is not None and not isinstance(value, bool) and len(text := str(value)) >= SHORTEST_SECRET:
+        yield text
