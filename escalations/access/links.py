@@ -1,0 +1,46 @@
+"""One-time links: the first way in, and the way back in after a forgotten password."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from escalations.models.access import Person
+
+from . import people
+
+LIFETIME = timedelta(hours=24)
+
+
+def sign_in_link(user: User | None = None) -> str:
+    """A new link for `user`, or for the first admin. It voids their earlier one, and only its hash is stored."""
+    secret = secrets.token_urlsafe(32)
+    Person.objects.filter(user=user or people.first_admin()).update(
+        link_digest=_digest(secret), link_expires_at=timezone.now() + LIFETIME
+    )
+    return settings.QUIESCE_PUBLIC_URL + reverse("link", args=[secret], urlconf="escalations.access.urls")
+
+
+def owner(secret: str) -> User | None:
+    """Whom the link would sign in. Looking does not spend it."""
+    person = _unspent(secret).select_related("user").first()
+    return person.user if person and person.user.is_active else None
+
+
+def spend(secret: str) -> User | None:
+    user = owner(secret)
+    # Of two requests that both found the link, only one changes the row.
+    return user if user and _unspent(secret).update(link_digest=None, link_expires_at=None) else None
+
+
+def _unspent(secret: str) -> QuerySet[Person]:
+    return Person.objects.filter(link_digest=_digest(secret), link_expires_at__gt=timezone.now())
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
