@@ -10,7 +10,7 @@ import django
 
 DEFAULT_FOLDER = ".quiesce"
 LEDGER = "ledger.sqlite3"
-# Where `up` last listened, so that the links which other commands print lead there.
+# Where `up` or `serve` last listened, so that the links which other commands print lead there.
 LAST_URL = "url"
 # A link to the folder that holds the private Redis's socket and log while `up` runs.
 REDIS_LINK = "redis"
@@ -30,6 +30,13 @@ def private_file(path: Path) -> Path:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
     return path
+
+
+def announce(data: Path, local_url: str) -> None:
+    """Tell child processes and later commands where people reach the ledger."""
+    url = os.environ["QUIESCE_PUBLIC_URL"] = os.environ.get("QUIESCE_PUBLIC_URL", "").strip() or local_url
+    if data.is_dir():
+        private_file(data / LAST_URL).write_text(url)
 
 
 def kept_secret(path: Path, make: Callable[[], str]) -> str:

@@ -18,7 +18,7 @@ from django.db import connection
 
 from effects.client import registry
 from effects.server import parts, preflight
-from effects.server.data import LAST_URL, REDIS_LINK, kept_secret, private_file, start_django
+from effects.server.data import REDIS_LINK, announce, kept_secret, private_file, start_django
 from effects.server.supervisor import Supervisor, supervising
 
 HOST = "127.0.0.1"
@@ -50,7 +50,7 @@ def prepared(tools: str, data: Path, port: int, grace: float) -> Iterator[Machin
     url = f"http://{HOST}:{port}"
     with _sole_user(data), _redis_folder(data) as redis_folder, supervising(grace) as supervisor:
         preflight.require_free_port(HOST, port)
-        private_file(data / LAST_URL).write_text(os.environ.get("QUIESCE_PUBLIC_URL") or url)
+        announce(data, url)
         jobs = _start_redis(supervisor, redis_folder / "redis.sock")
         start_django(data)
         preflight.require_redis()

@@ -92,7 +92,7 @@ class Supervisor:
         while True:
             for part in self._parts():
                 part.keep_running()
-            time.sleep(POLL_SECONDS)
+            time.sleep(FIRST_DELAY)
 
     def stop(self) -> None:
         try:

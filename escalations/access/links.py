@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
@@ -20,9 +21,11 @@ LIFETIME = timedelta(hours=24)
 def sign_in_link(user: User | None = None) -> str:
     """A new link for `user`, or for the first admin. It voids their earlier one, and only its hash is stored."""
     secret = secrets.token_urlsafe(32)
-    Person.objects.filter(user=user or people.first_admin()).update(
-        link_digest=_digest(secret), link_expires_at=timezone.now() + LIFETIME
-    )
+    user = user or people.first_admin()
+    person = Person.objects.filter(user=user, user__is_active=True)
+    if not person.update(link_digest=_digest(secret), link_expires_at=timezone.now() + LIFETIME):
+        raise ValidationError(f"{user.username} has no role. `quiesce person list` shows who has.")
+    # A command need not import every page to print one link.
     return settings.QUIESCE_PUBLIC_URL + reverse("link", args=[secret], urlconf="escalations.access.urls")
 
 

@@ -1,18 +1,53 @@
-"""The pages that lead in."""
+"""The pages that lead in: by password and by one-time link."""
+
+import logging
+import time
 
 from django.conf import settings
 from django.contrib import auth
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from . import links
 
-LOOPBACK = ("127.0.0.1:", "localhost:", "[::1]:")
+logger = logging.getLogger(__name__)
 
-sign_in = LoginView.as_view(template_name="access/sign_in.html")
+# Django gives a session without a backend no user, and only this one can look users up.
+BACKEND = "django.contrib.auth.backends.ModelBackend"
+LINK_SPENT_AT = "link_spent_at"
+RESET_SECONDS = 15 * 60
+
+
+def enter(request: HttpRequest, user: User, way: str) -> None:
+    auth.login(request, user, backend=BACKEND)
+    request.session.clear_expired()
+    logger.info("%s signed in by %s", user.username, way)
+
+
+def may_reset_password(request: HttpRequest) -> bool:
+    """A link stands in for a forgotten password, but not for as long as the session that it opened."""
+    return bool(time.time() < request.session.get(LINK_SPENT_AT, 0) + RESET_SECONDS)
+
+
+class PasswordForm(AuthenticationForm):
+    error_messages = {"invalid_login": "That name and password do not match. Both are case-sensitive."}
+
+
+class SignIn(LoginView):
+    template_name = "access/sign_in.html"
+    form_class = PasswordForm
+
+    def get_context_data(self, **context: object) -> dict[str, object]:
+        return super().get_context_data(oidc=bool(settings.QUIESCE_OIDC_ISSUER), **context)
+
+    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
+        enter(self.request, form.get_user(), "password")
+        return HttpResponseRedirect(self.get_success_url())
 
 
 @never_cache
@@ -23,7 +58,8 @@ def link(request: HttpRequest, secret: str) -> HttpResponse:
     if user is None:
         return render(request, "access/link_spent.html", status=410)
     if request.method != "POST":
-        # Some mail scanners run scripts, but none can reach this machine's loopback.
-        return render(request, "access/link.html", {"owner": user, "at_once": request.get_host().startswith(LOOPBACK)})
-    auth.login(request, user, backend="django.contrib.auth.backends.ModelBackend")
+        # Some mail scanners run scripts too, but none of them can reach loopback.
+        return render(request, "access/link.html", {"owner": user, "at_once": settings.QUIESCE_ON_LOOPBACK})
+    enter(request, user, "one-time link")
+    request.session[LINK_SPENT_AT] = time.time()
     return redirect(settings.LOGIN_REDIRECT_URL)

@@ -1,8 +1,9 @@
 """What commands have in common: `--data`, starting Django, and one clear line for each known mistake."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,20 @@ grace_option = click.option(
     metavar="SECONDS",
     help="How long calls in flight may take to finish, once told to stop.",
 )
+
+
+def echo_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(map(_cell, row)) for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    text = "-" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # A user's text must not steer the terminal.
 
 
 @contextmanager

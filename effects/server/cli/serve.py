@@ -3,8 +3,10 @@
 from contextlib import suppress
 
 import click
+from django.conf import settings
 
 from effects.server import parts, preflight
+from effects.server.data import announce
 from effects.server.supervisor import supervising
 
 from ._shared import ledger_command, port_option
@@ -22,7 +24,12 @@ def command(host: str, port: int, processes: int) -> None:
     """Run the API, the pages and the sweeper, without workers."""
     preflight.require_deployment()
     preflight.require_free_port(host, port)
+    announce(settings.QUIESCE_DATA, f"http://127.0.0.1:{port}")
     with suppress(KeyboardInterrupt), supervising(GRACE_SECONDS) as supervisor:
         supervisor.start(parts.web(host, port, processes))
         click.echo(f"Serving on {host}, port {port}.")
+        if settings.QUIESCE_ON_LOOPBACK and host not in ("127.0.0.1", "localhost", "::1"):
+            click.echo(
+                "Pages answer only to loopback names until QUIESCE_PUBLIC_URL gives the address that people open."
+            )
         supervisor.run_forever()

@@ -3,7 +3,7 @@
 import click
 from django.utils import timezone
 
-from ._shared import ledger_command
+from ._shared import echo_table, ledger_command
 
 
 @click.group("token")
@@ -29,13 +29,9 @@ def list_tokens() -> None:
     """Show every token's name, role and scope."""
     from effects.models import Token
 
-    rows = [("NAME", "ROLE", "SCOPE", "CREATED", "REVOKED")]
-    for token in Token.objects.order_by("created_at"):
-        revoked = f"{token.revoked_at:%Y-%m-%d %H:%M}" if token.revoked_at else "-"
-        rows.append((token.name, token.role, token.scope or "all", f"{token.created_at:%Y-%m-%d %H:%M}", revoked))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    listed = Token.objects.order_by("created_at")
+    rows = [(each.name, each.role, each.scope or "all", each.created_at, each.revoked_at) for each in listed]
+    echo_table(("NAME", "ROLE", "SCOPE", "CREATED", "REVOKED"), rows)
 
 
 @command.command()

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, HttpUrl
 
 from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, kept_secret
 
-from .environment import checked, env, origin, postgresql, sqlite
+from .environment import LOOPBACK, checked, env, origin, postgresql, sqlite
 
 QUIESCE_DATA = Path(checked("QUIESCE_DATA", str, DEFAULT_FOLDER)).expanduser().resolve()
 QUIESCE_HEARTBEAT_TIMEOUT = checked(
@@ -54,7 +54,8 @@ STATIC_URL = "/static/"
 
 _public = urlsplit(QUIESCE_PUBLIC_URL)
 _https = _public.scheme == "https"
-ALLOWED_HOSTS = [_public.hostname, "127.0.0.1", "localhost", "[::1]", *env.list("QUIESCE_ALLOWED_HOSTS", default=[])]
+QUIESCE_ON_LOOPBACK = _public.hostname in (host.strip("[]") for host in LOOPBACK)
+ALLOWED_HOSTS = [_public.hostname, *LOOPBACK, *env.list("QUIESCE_ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
 SECURE_SSL_HOST = _public.netloc
@@ -64,11 +65,20 @@ SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
 
 _log_level = checked("QUIESCE_LOG_LEVEL", Literal["DEBUG", "INFO", "WARNING", "ERROR"], "INFO")
+_formats = {
+    "text": {"format": "%(asctime)s %(levelname)s %(name)s[%(process)d] %(message)s"},
+    "json": {
+        "()": "pythonjsonlogger.json.JsonFormatter",
+        "fmt": "%(levelname)s %(name)s %(process)d %(message)s",
+        "rename_fields": {"levelname": "level", "name": "logger", "exc_info": "exception"},
+        "timestamp": True,
+    },
+}
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s[%(process)d] %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"chosen": _formats[checked("QUIESCE_LOG_FORMAT", Literal["text", "json"], "text")]},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "effects": {"level": _log_level},

@@ -14,6 +14,7 @@ from effects.server.data import private_file
 T = TypeVar("T")
 
 POSTGRESQL = "django.db.backends.postgresql"
+LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 env = environ.Env()
 
 
@@ -32,6 +33,12 @@ def origin(url: HttpUrl) -> str:
     if url.path != "/" or url.query or url.fragment or url.username:
         raise ValueError("give only a scheme, a host and a port, such as https://quiesce.example.com")
     return str(url)
+
+
+def encrypted_or_local(url: HttpUrl) -> str:
+    if url.scheme != "https" and url.host not in LOOPBACK:
+        raise ValueError("it must start with https://")
+    return str(url).rstrip("/")
 
 
 def postgresql(url: str) -> dict[str, Any]:
