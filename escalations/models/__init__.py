@@ -1,5 +1,5 @@
 """The people's side of the ledger."""
 
-from escalations.models import access, decisions, insight
+from escalations.models import access, decisions, insight, webhooks
 
-__all__ = ["access", "decisions", "insight"]
+__all__ = ["access", "decisions", "insight", "webhooks"]
