@@ -2,24 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from effects.core.errors import NotFound
 from effects.core.rows import Branch, Compensation, Effect, Escalation, Lease, Member, Read, Run
 from effects.core.words import LEFT_OVER, BranchStatus, EscalationStatus, Fate, Mode, Step
 
 Ids = dict[str, None]
-"""An ordered set. Effects enter each one in the order they were recorded, unless its comment says otherwise."""
+"""A set of effects, by id."""
 
-
-def _keep_if(ids: Ids, effect_id: str, belongs: bool) -> None:
-    if belongs:
-        ids[effect_id] = None
-    elif effect_id in ids:
-        del ids[effect_id]
+_Place = tuple[Fate, bool, tuple[tuple[str, str], ...]]
 
 
 class Book:
-    """Change a row, then `save` it: that keeps the indexes true and tells the store what to write."""
+    """Change a row, then `save` it: that keeps the indexes true and tells the store what to write.
+
+    Every index depends on the rows alone, so a book that was kept in memory equals one that was loaded.
+    """
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -28,25 +27,31 @@ class Book:
         self.compensations: dict[str, Compensation] = {}
         self.leases: dict[str, Lease] = {}
         self.escalations: dict[str, Escalation] = {}
-        self.reads: defaultdict[str, dict[str, Read]] = defaultdict(dict)
+        self.reads: dict[str, Read] = {}
 
+        # In the order in which the effects were recorded.
         self.on_key: defaultdict[str, Ids] = defaultdict(dict)
         self.chains: defaultdict[str, Ids] = defaultdict(dict)
         self.leased: defaultdict[str, Ids] = defaultdict(dict)
-        self.involving: defaultdict[str, Ids] = defaultdict(dict)  # By branch: issued or held.
-        self.branch_on_key: defaultdict[tuple[str, str], Ids] = defaultdict(dict)
-        self.provisional: defaultdict[str, Ids] = defaultdict(dict)  # By issuing branch: may yet be undone.
+        self.exclusive: defaultdict[str, Ids] = defaultdict(dict)  # Those of `chains` and `leased` that do not commute.
+        self.strays: defaultdict[str, Ids] = defaultdict(dict)  # By issuing branch: those that may yet be undone.
         self.staged: defaultdict[str, Ids] = defaultdict(dict)  # By branch.
-        self.by_call: dict[str, str] = {}
-        self.by_origin: dict[tuple[str, str, str], str] = {}
-        self.open_escalations: dict[str, Escalation] = {}  # By effect.
+        self.branch_on_key: defaultdict[tuple[str, str], Ids] = defaultdict(dict)
+        self.same_calls: defaultdict[tuple[str, str], Ids] = defaultdict(dict)  # By branch and digest.
 
         # In no particular order.
+        self.involving: defaultdict[str, Ids] = defaultdict(dict)  # By branch: issued or held.
         self.unresolved: Ids = {}  # What must be settled before a staged call goes out.
         self.running: Ids = {}
         self.due: Ids = {}
         self.busy: Ids = {}
         self.proposing: Ids = {}
+
+        self.winner: Branch | None = None  # The selected branch, unless a report has since failed the request.
+        self.by_call: dict[str, str] = {}
+        self.reads_of: defaultdict[str, dict[str, Read]] = defaultdict(dict)  # By branch.
+        self.open_escalations: dict[str, Escalation] = {}  # By effect.
+        self._places: dict[str, _Place] = {}
 
         self.changed = False
         self.unsaved: dict[int, Member] = {}
@@ -61,9 +66,9 @@ class Book:
         self.changed = True
         row.written = self.run.revision + 1
         self.unsaved[id(row)] = row
-        self._index(row)
         if type(row) is Effect:
             self.unreviewed[row.id] = None
+        self._index(row)
 
     def mark_saved(self) -> None:
         if self.changed:
@@ -71,54 +76,99 @@ class Book:
             self.changed, self.unsaved = False, {}
 
     def _index(self, row: Member) -> None:
-        match row:
-            case Effect():
-                self._index_effect(row)
-            case Branch():
-                self.branches[row.id] = row
-            case Lease():
-                self.leases[row.key] = row
-            case Compensation():
-                self.compensations[row.effect_id] = row
-            case Read():
-                self.reads[row.branch_id][row.id] = row
-            case Escalation():
-                self.escalations[row.id] = row
-                current = self.open_escalations.get(row.effect_id)
-                if row.status is EscalationStatus.OPEN:
-                    self.open_escalations[row.effect_id] = row
-                elif current and current.id == row.id:
-                    del self.open_escalations[row.effect_id]
+        if type(row) is Effect:
+            self._index_effect(row)
+        elif type(row) is Lease:
+            self.leases[row.key] = row
+        elif type(row) is Compensation:
+            self.compensations[row.effect_id] = row
+        elif type(row) is Branch:
+            self.branches[row.id] = row
+            if row.name == self.run.winner:
+                self.winner = row if row.status is BranchStatus.WON else None
+        elif type(row) is Read:
+            self.reads[row.id] = self.reads_of[row.branch_id][row.id] = row
+        elif type(row) is Escalation:
+            self.escalations[row.id] = row
+            current = self.open_escalations.get(row.effect_id)
+            if row.status is EscalationStatus.OPEN:
+                self.open_escalations[row.effect_id] = row
+            elif current and current.id == row.id:
+                del self.open_escalations[row.effect_id]
 
     def _index_effect(self, effect: Effect) -> None:
-        name, fate = effect.id, effect.fate
+        name, fate, step = effect.id, effect.fate, effect.step
         self.effects[name] = effect
+        correcting = effect.corrects is not None and fate is Fate.QUEUED
+        for ids, belongs in (
+            (self.unresolved, fate is Fate.STRAY or correcting or effect.dispute),
+            (self.running, effect.running),
+            (self.due, effect.due_at is not None),
+            (self.busy, step and not effect.stalled),
+            (self.proposing, step is Step.PROPOSE and not effect.running),
+        ):
+            if belongs:
+                ids[name] = None
+            elif name in ids:
+                del ids[name]
+        before, place = self._places.get(name), (fate, effect.leased, tuple(effect.holders.items()))
+        if place != before:
+            self._places[name] = place
+            if before is None or before[:2] != place[:2]:
+                self._index_by_fate(effect)
+            if before is None or before[2] != place[2]:
+                self._index_by_branch(effect, dict(before[2]) if before else None)
+
+    def _index_by_fate(self, effect: Effect) -> None:
+        fate, leased, eager = effect.fate, effect.leased, effect.mode is Mode.EAGER
         # An effect that lands late comes back without a lease, and stays out of the chains.
-        provisional = effect.mode is Mode.EAGER and effect.leased
-        linked = provisional or (effect.mode is Mode.EAGER and fate in LEFT_OVER)
+        linked = eager and (leased or fate in LEFT_OVER)
         for key in effect.keys:
-            self.on_key[key][name] = None
-            _keep_if(self.leased[key], name, effect.leased)
-            _keep_if(self.chains[key], name, linked)
-        if effect.mode is not Mode.CORRECTIVE:
-            for branch_id in (effect.branch_id, *effect.holders):
-                if name not in self.involving[branch_id]:
-                    self.involving[branch_id][name] = None
-                    for key in effect.keys:
-                        self.branch_on_key[branch_id, key][name] = None
-        for call_id in effect.holders.values():
-            self.by_call[call_id] = name
-        for branch_id, origin in effect.origins.items():
-            self.by_origin[branch_id, origin, effect.digest] = name
-        queued = fate is Fate.QUEUED
-        _keep_if(self.provisional[effect.branch_id], name, provisional)
-        _keep_if(self.staged[effect.branch_id], name, queued and effect.mode is Mode.STAGED)
-        correcting = queued and effect.mode is Mode.CORRECTIVE
-        _keep_if(self.unresolved, name, fate is Fate.STRAY or correcting or effect.dispute is not None)
-        _keep_if(self.running, name, effect.running)
-        _keep_if(self.due, name, effect.due_at is not None)
-        _keep_if(self.busy, name, effect.step is not None and not effect.stalled)
-        _keep_if(self.proposing, name, effect.step is Step.PROPOSE and not effect.running)
+            self._keep(self.on_key[key], effect, True)
+            self._keep(self.leased[key], effect, leased)
+            self._keep(self.chains[key], effect, linked)
+            self._keep(self.exclusive[key], effect, effect.traits.exclusive and (linked or leased))
+        if eager:
+            self._keep(self.strays[effect.branch_id], effect, leased and fate is Fate.STRAY)
+        elif effect.mode is Mode.STAGED:
+            self._keep(self.staged[effect.branch_id], effect, fate is Fate.QUEUED)
+
+    def _index_by_branch(self, effect: Effect, held_before: dict[str, str] | None) -> None:
+        if held_before is None and effect.corrects is None:
+            self._involve(effect.branch_id, effect, True)
+        for branch_id, call_id in (held_before or {}).items() - effect.holders.items():
+            del self.by_call[call_id]
+            if branch_id != effect.branch_id:
+                self._involve(branch_id, effect, False)
+        for branch_id, call_id in effect.holders.items() - (held_before or {}).items():
+            self.by_call[call_id] = effect.id
+            if branch_id != effect.branch_id:
+                self._involve(branch_id, effect, True)
+
+    def _involve(self, branch_id: str, effect: Effect, involved: bool) -> None:
+        if involved:
+            self.involving[branch_id][effect.id] = None
+        else:
+            del self.involving[branch_id][effect.id]
+        self._keep(self.same_calls[branch_id, effect.digest], effect, involved)
+        for key in effect.keys:
+            self._keep(self.branch_on_key[branch_id, key], effect, involved)
+
+    def _keep(self, ids: Ids, effect: Effect, belongs: bool) -> None:
+        """Put the effect in its place in an ordered index, or take it out."""
+        if not belongs:
+            ids.pop(effect.id, None)
+        elif effect.id not in ids:
+            later = []
+            while ids and self.effects[next(reversed(ids))].seq > effect.seq:
+                later.append(ids.popitem())
+            ids[effect.id] = None
+            if later:
+                ids.update(reversed(later))
+
+    def effects_of(self, branch_id: str) -> list[Effect]:
+        """What the branch has issued, staged or been given, oldest first."""
+        return sorted(self.each(self.involving[branch_id]), key=attrgetter("seq"))
 
     def each(self, ids: Ids) -> list[Effect]:
         return [self.effects[name] for name in ids]
@@ -140,13 +190,5 @@ class Book:
         return self.effects[effect_id]
 
     @property
-    def winner(self) -> Branch | None:
-        """The selected branch, unless a report has since failed the request."""
-        if self.run.winner is None:
-            return None
-        return next((branch for branch in self.branches.values() if branch.status is BranchStatus.WON), None)
-
-    @property
     def winners_staged(self) -> Ids:
-        winner = self.winner
-        return self.staged[winner.id] if winner else {}
+        return self.staged[self.winner.id] if self.winner else {}

@@ -125,7 +125,7 @@ def rollback(batch: Batch, book: Book, command: Rollback) -> Answer:
     branch = _loser(book, command.branch)
     strays = [
         effect
-        for effect in book.each(book.involving[branch.id])
+        for effect in book.effects_of(branch.id)
         if effect.fate in (Fate.STANDING, Fate.STRAY) and not chains.is_wanted(book, effect, without=branch.id)
     ]
     if strays:
@@ -177,7 +177,7 @@ def _decide(batch: Batch, book: Book, loss: Loss) -> None:
 
 
 def _classify_effects_of(book: Book, branch: Branch) -> None:
-    for effect in book.each(book.involving[branch.id]):
+    for effect in book.effects_of(branch.id):
         chains.classify(book, effect)
 
 

@@ -9,12 +9,12 @@ def next_link(
     book: Book, branch_id: str, key: str, exclusive: bool, also_held: frozenset[str] | set[str]
 ) -> Effect | None:
     """The oldest link that the branch must get past to make a call on the key."""
-    ahead = None
-    for link in book.newest_first(book.chains[key]):
+    ahead, chain = None, book.chains[key]
+    for link in book.newest_first(chain if exclusive else book.exclusive[key]):
         if branch_id in link.holders or link.id in also_held:
             if link.traits.exclusive:
                 break  # To get this link, the branch had to hold all beneath it.
-        elif exclusive or link.traits.exclusive:
+        elif link.id in chain:
             ahead = link
     return ahead
 
@@ -81,7 +81,8 @@ def classify(book: Book, effect: Effect) -> None:
         if fate is not effect.fate:
             effect.fate = fate
             book.save(effect)
-            wake_neighbours(book, effect)
+            if fate is Fate.STANDING:
+                wake_neighbours(book, effect)
 
 
 def waits_for_later_strays(book: Book, stray: Effect) -> bool:
@@ -117,8 +118,8 @@ def wake_neighbours(book: Book, effect: Effect) -> None:
                 book.unreviewed[link.id] = None
                 if _holds_up_others(book, link):
                     break
-    for link in book.newest_first(book.provisional[effect.branch_id]):
-        if link.fate is Fate.STRAY and link is not effect:
+    for link in book.newest_first(book.strays[effect.branch_id]):
+        if link is not effect:
             book.unreviewed[link.id] = None
             if _holds_up_others(book, link):
                 break
@@ -133,4 +134,4 @@ def _holds_up_others(book: Book, effect: Effect) -> bool:
 
 
 def _newest_stray(book: Book, branch_id: str) -> Effect | None:
-    return next((e for e in book.newest_first(book.provisional[branch_id]) if _holds_up_others(book, e)), None)
+    return next((e for e in book.newest_first(book.strays[branch_id]) if _holds_up_others(book, e)), None)

@@ -1,5 +1,8 @@
 """Handing due steps to a worker."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from msgspec import Struct
 
 from effects.core import masking, reconcile, steps
@@ -56,20 +59,21 @@ class Assignment(Struct):
 
 def claim(batch: Batch, book: Book, offer: Offer) -> list[Assignment]:
     claimed = []
-    for effect in book.each(book.due):
-        if offer.free <= 0:
-            break
-        if not _can_take(offer, effect, batch.now):
-            continue
-        reconcile.review(batch, book, effect)  # A newer stray may have appeared since this step was planned.
-        if effect.step is None or not _can_take(offer, effect, batch.now):
-            continue
-        offer.free -= 1
-        if effect.tool in offer.room:
-            offer.room[effect.tool] -= 1
-        steps.begin_attempt(batch, book, effect, effect.step, offer.worker)
-        claimed.append(_assign(book, effect, effect.step))
+    while takeable := list(islice(_takeable(book, offer, batch.now), max(offer.free, 0))):
+        for effect in takeable:
+            reconcile.review(batch, book, effect)  # A newer stray may have appeared since this step was planned.
+            if effect.step is None or not _can_take(offer, effect, batch.now):
+                continue
+            offer.free -= 1
+            if effect.tool in offer.room:
+                offer.room[effect.tool] -= 1
+            steps.begin_attempt(batch, book, effect, effect.step, offer.worker)
+            claimed.append(_assign(book, effect, effect.step))
     return claimed
+
+
+def _takeable(book: Book, offer: Offer, now: float) -> Iterator[Effect]:
+    return (effect for effect in map(book.effects.__getitem__, book.due) if _can_take(offer, effect, now))
 
 
 def _can_take(offer: Offer, effect: Effect, now: float) -> bool:

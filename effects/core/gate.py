@@ -116,21 +116,17 @@ def _answer_again(batch: Batch, book: Book, branch: Branch, call: Call) -> Answe
 
 def _made_already(book: Book, branch: Branch, call: Call) -> Effect | None:
     """An effect that this call repeats by accident: a replayed step, or a retry of a call that never answered."""
-    candidates = [call.awaits, call.origin and book.by_origin.get((branch.id, call.origin, call.digest))]
-    if not call.traits.exclusive and not call.traits.repeatable:
-        own = book.newest_first(book.branch_on_key[branch.id, call.keys[0]])
-        candidates.append(next((e.id for e in own if e.digest == call.digest and branch.id not in e.holders), None))
-    for index, name in enumerate(candidates):
-        effect = book.effects.get(name or "")
-        if effect is None or effect.digest != call.digest or effect.fate not in UNSETTLED:
+    for effect in book.newest_first(book.same_calls[branch.id, call.digest]):
+        if effect.fate not in UNSETTLED:
             continue
-        if branch.id in effect.holders:
-            return effect
-        if effect.branch_id == branch.id:
-            if effect.mode is Mode.STAGED and index == 1:
+        replayed = call.origin is not None and effect.origins.get(branch.id) == call.origin
+        if branch.id in effect.holders or effect.mode is Mode.STAGED:
+            if replayed or effect.id == call.awaits:
                 return effect
-            unshared = effect.leased and not effect.traits.exclusive
-            if unshared and (effect.outcome is Outcome.ISSUED_UNKNOWN or chains.is_intact(effect)):
+        elif effect.leased and not effect.traits.exclusive:
+            # An exclusive one is met as the next link instead.
+            retried = replayed or effect.id == call.awaits or not call.traits.repeatable
+            if retried and (effect.outcome is Outcome.ISSUED_UNKNOWN or chains.is_intact(effect)):
                 return effect
     return None
 
@@ -214,6 +210,11 @@ def _record(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode) ->
         if allowed is not None and used >= allowed:
             batch.emit(book, "budget.refused", branch.id, {"budget": budget, "tool": call.tool})
             raise EffectBudgetExceeded(f"{call.tool} was not called: the budget {budget}={allowed} is used up.")
+    if run.payload_size + len(call.args.json) > limits.RUN_PAYLOAD_BYTES:
+        raise InvalidRequest(
+            f"{call.tool} was not called: the run's arguments and results would pass the limit of "
+            f"{limits.RUN_PAYLOAD_BYTES:,} bytes. Pass references to large values, or split the work into several runs."
+        )
     effect = Effect(
         id=call.id,
         run_id=run.id,

@@ -86,11 +86,10 @@ def _lease(book: Book, key: str) -> Lease:
 
 def _refresh(batch: Batch, book: Book, lease: Lease) -> None:
     before = (lease.status, lease.exclusive, lease.provisional_since)
-    leased = book.leased[lease.key]
-    oldest = book.first(leased)
+    oldest = book.first(book.leased[lease.key])
     lease.queued_at = None
     lease.status = LeaseStatus.HELD if oldest else LeaseStatus.RELEASED
-    lease.exclusive = not oldest or any(effect.traits.exclusive for effect in book.newest_first(leased))
+    lease.exclusive = not oldest or any(effect.leased for effect in book.newest_first(book.exclusive[lease.key]))
     lease.provisional_since = oldest.issued_at if oldest and oldest.mode is Mode.EAGER else None
     lease.matters_until = FOREVER if oldest else lease.undone_until
     if before != (lease.status, lease.exclusive, lease.provisional_since):

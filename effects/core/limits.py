@@ -1,6 +1,7 @@
 """The bound on everything that a caller controls."""
 
 PAYLOAD_BYTES = 1024 * 1024
+RUN_PAYLOAD_BYTES = 64 * 1024 * 1024  # A run is held in memory whole.
 NESTING = 64
 KEY_CHARS = 512  # With the scope, this still fits a PostgreSQL index entry at four bytes a character.
 KEYS_PER_CALL = 64

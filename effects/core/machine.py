@@ -82,7 +82,7 @@ def needs(books: Mapping[str, Book], commands: Sequence[c.Command]) -> Needs:
                 keys.update((scope, key) for key in command.keys)
                 since = min(since, command.began_at)
             case c.Select() | c.Preview() if book := books.get(command.run):
-                for read in book.reads.get(command.branch, {}).values():
+                for read in book.reads_of.get(command.branch, {}).values():
                     keys.update((scope, key) for key in read.keys)
                     since = min(since, read.began_at)
                 for call in book.each(book.staged.get(command.branch, {})):

@@ -68,7 +68,7 @@ def _move_on(batch: Batch, book: Book) -> None:
         if book.unresolved:
             return
         book.run.committed_at = batch.now
-        for effect in book.each(book.involving[winner.id]):
+        for effect in book.effects_of(winner.id):
             if effect.fate is Fate.STANDING:
                 evidence.settle(batch, book, effect, Fate.KEPT)
     staged = book.staged[winner.id]

@@ -83,7 +83,7 @@ def report(book: Book, now: float) -> PartialEffectsReport:
     winner = next((branch for branch in book.branches.values() if branch.name == book.run.winner), None)
     asked_for = [
         effect
-        for effect in (book.each(book.involving[winner.id]) if winner else ())
+        for effect in (book.effects_of(winner.id) if winner else ())
         if winner and (effect.mode is Mode.STAGED or winner.id in effect.holders)
     ]
     return PartialEffectsReport(
@@ -117,7 +117,7 @@ def _leftover(book: Book, effect: Effect) -> Leftover:
         finding=effect.finding,
         observed=Raw(effect.observed or "null"),
         why=_why_it_remains(effect),
-        corrective=corrective and _call(book, corrective),
+        corrective=_call(book, corrective) if corrective else None,
         decided_by=effect.decided_by,
         note=effect.note,
     )

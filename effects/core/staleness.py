@@ -14,10 +14,9 @@ _GONE = frozenset({Fate.UNDONE, Fate.FIXED, Fate.ABSENT})
 
 def record_read(batch: Batch, book: Book, look: Looked) -> Answer:
     branch = book.branch(look.branch)
-    reads = book.reads[branch.id]
-    if branch.status is not BranchStatus.OPEN or any(look.id in others for others in book.reads.values()):
+    if branch.status is not BranchStatus.OPEN or look.id in book.reads:
         return DONE
-    if len(reads) >= limits.READS:
+    if len(book.reads_of[branch.id]) >= limits.READS:
         raise InvalidRequest(f"A branch can make at most {limits.READS:,} keyed reads.")
     began_at = min(max(look.began_at, book.run.opened_at), batch.now)
     book.save(
@@ -35,7 +34,7 @@ def record_read(batch: Batch, book: Book, look: Looked) -> Answer:
 
 
 def stale_keys(batch: Batch, book: Book, branch_id: str) -> list[str]:
-    reads = book.reads[branch_id].values()
+    reads = book.reads_of[branch_id].values()
     if not reads:
         return []
     will_hold = {link.id for _, link in chains.staged_to_share(book, branch_id)}

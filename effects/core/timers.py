@@ -1,6 +1,6 @@
 """What the passing of time does: deadlines, silence and time-outs. None of them is evidence about a call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from effects.core import branches, evidence, steps
 from effects.core.answers import DONE, Answer
@@ -9,7 +9,7 @@ from effects.core.book import Book
 from effects.core.commands import Heartbeat, Sweep, Working
 from effects.core.errors import LedgerUnavailable
 from effects.core.planning import PROPOSAL_WAIT
-from effects.core.rows import Effect
+from effects.core.rows import Branch, Effect, Member, Run
 from effects.core.words import CHANGES_THE_WORLD, BranchStatus, Cause, Fate, Loss, Outcome, Step
 
 
@@ -103,24 +103,30 @@ def _undo_may_have_gone_out(book: Book, effect: Effect) -> None:
 
 
 def rearm(batch: Batch, book: Book) -> None:
-    """Tell the sweeper when to come back. Coming too early is harmless, so a heartbeat need not move the timer."""
+    """Tell the sweeper when to come back. Too early is harmless, so until it has come only changed rows can matter."""
     run = book.run
-    due_at = min(_timers(batch, book), default=None)
-    if due_at is None or run.due_at is None or due_at < run.due_at or run.due_at <= batch.now:
-        book.changed |= due_at != run.due_at
-        run.due_at = due_at
+    if run.decided_at is not None and not book.running and not book.proposing:
+        due_at = None
+    elif run.due_at is None or run.due_at <= batch.now:
+        rows = (*book.branches.values(), *book.each(book.running), *book.each(book.proposing))
+        due_at = min(_timers(batch, run, rows), default=None)
+    else:
+        due_at = min((run.due_at, *_timers(batch, run, book.unsaved.values())))
+    if due_at != run.due_at:
+        run.due_at, book.changed = due_at, True
 
 
-def _timers(batch: Batch, book: Book) -> Iterator[float]:
-    if book.run.decided_at is None:
-        open_branches = (b for b in book.branches.values() if b.status is BranchStatus.OPEN)
-        for at in (book.run.silent_at, book.run.deadline, *(branch.deadline for branch in open_branches)):
-            if at is not None:
-                yield at + batch.downtime
-    for effect in book.each(book.running):
-        yield effect.silent_at + batch.downtime
-        if not effect.overdue:
-            yield effect.started_at + effect.traits.timeout
-    for effect in book.each(book.proposing):
-        if not effect.stalled and effect.due_at is not None:
-            yield effect.due_at + PROPOSAL_WAIT
+def _timers(batch: Batch, run: Run, rows: Iterable[Member]) -> Iterator[float]:
+    if run.decided_at is None:
+        yield run.silent_at + batch.downtime
+        if run.deadline is not None:
+            yield run.deadline + batch.downtime
+    for row in rows:
+        if type(row) is Branch and row.deadline is not None and row.status is BranchStatus.OPEN:
+            yield row.deadline + batch.downtime
+        elif type(row) is Effect and row.running:
+            yield row.silent_at + batch.downtime
+            if not row.overdue:
+                yield row.started_at + row.traits.timeout
+        elif type(row) is Effect and row.due_at is not None and row.step is Step.PROPOSE and not row.stalled:
+            yield row.due_at + PROPOSAL_WAIT

@@ -22,7 +22,7 @@ def describe(batch: Batch, book: Book, command: Command) -> Answer:
         effect
         for branch in book.branches.values()
         if branch.name == run.winner
-        for effect in book.each(book.involving[branch.id])
+        for effect in book.effects_of(branch.id)
         if effect.mode is Mode.STAGED and effect.fate is not Fate.WITHDRAWN
     )
     return Described(

@@ -1,0 +1,7 @@
+"""The simulation's seconds."""
+
+START = 1000.0
+HEARTBEAT_EVERY = 1.0
+HEARTBEAT_TIMEOUT = 3.0
+SETTLE = 2.0
+TIMEOUT = 6.0
