@@ -4,6 +4,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --editable
 PYTEST := $(BIN)/pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=loadfile
 export PATH := $(PATH):$(CURDIR)/.venv/programs/bin
+# uv installs no bytecode, so without a cache every process would compile Django afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-sqlite test-postgresql programs
 

@@ -12,6 +12,7 @@ x-quiesce: &quiesce
     QUIESCE_SECRET_KEY: ${QUIESCE_SECRET_KEY:?set it in .env}
     QUIESCE_SECRET_KEY_FALLBACKS: ${QUIESCE_SECRET_KEY_FALLBACKS:-}
     QUIESCE_PUBLIC_URL: ${QUIESCE_PUBLIC_URL:-http://127.0.0.1:8000}
+  env_file: [{ path: .env, required: false }] # Any other setting, such as QUIESCE_LOG_FORMAT.
   depends_on:
     migrate: { condition: service_completed_successfully }
     redis: { condition: service_healthy }
