@@ -155,7 +155,7 @@ def _fixed(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
     effect.dispute = None
     book.save(effect)
     if effect.fate is Fate.QUEUED:
-        effect.outcome = Outcome.ISSUED_OK  # The person made the call themselves.
+        effect.outcome, effect.sent = Outcome.ISSUED_OK, [evidence.BY_HAND]
         evidence.settle(batch, book, effect, Fate.KEPT)
     elif effect.fate is Fate.STRAY:
         evidence.settle(batch, book, effect, Fate.FIXED)

@@ -8,6 +8,7 @@ from effects.core.rows import Effect, Escalation
 from effects.core.values import fingerprint
 from effects.core.words import UNSETTLED, Action, Cause, EscalationStatus, Fate, Mode, Outcome
 
+_CORRECTABLE = frozenset({Fate.STRAY, Fate.KEPT, Fate.LEFTOVER})
 _URGENCY = {cause: rank for rank, cause in enumerate(Cause)}
 
 
@@ -70,7 +71,7 @@ def offered(book: Book, effect: Effect) -> list[Action]:
     unknown = effect.outcome is Outcome.ISSUED_UNKNOWN
     queued = effect.fate is Fate.QUEUED
     stray = effect.fate is Fate.STRAY or (effect.dispute is not None and not queued)
-    correctable = stray and effect.outcome is Outcome.ISSUED_OK
+    correctable = stray and effect.outcome is Outcome.ISSUED_OK and effect.fate in _CORRECTABLE
     undoable = effect.fate is Fate.STRAY and effect.leased and effect.id in book.compensations and not effect.buried
     resendable = queued and (not unknown or traits.idempotent or traits.checkable)
     can_still_win = run.committed_at is None and (run.decided_at is None or book.winner is not None)

@@ -10,6 +10,8 @@ from effects.core.rows import Effect
 from effects.core.values import Payload, storable
 from effects.core.words import IN_THE_WORLD, LEFT_OVER, BranchStatus, Cause, Fate, Mode, Outcome, Step
 
+BY_HAND = 0
+"""In `sent`: a person made the call, so any other attempt that lands doubles it."""
 _REMOVED = frozenset({Fate.UNDONE, Fate.FIXED, Fate.ABSENT})
 
 
@@ -118,6 +120,8 @@ def settle(batch: Batch, book: Book, effect: Effect, fate: Fate) -> None:
     leases.set_leased(batch, book, effect, False)
     if effect.mode is Mode.EAGER and fate is not Fate.KEPT:
         chains.wake_neighbours(book, effect)
+    if effect.corrective_id is not None and fate in _REMOVED:
+        _recall_corrective(batch, book, effect, book.effects[effect.corrective_id])
     if effect.corrects is not None:
         _corrective_ended(batch, book, effect, book.effects[effect.corrects])
     reopen(book)
@@ -165,7 +169,7 @@ def _revive(batch: Batch, book: Book, effect: Effect, command: Report) -> None:
     resent = bool(effect.sent)
     effect.sent.append(command.attempt)
     if resent:
-        if not effect.traits.idempotent:
+        if BY_HAND in effect.sent or not effect.traits.idempotent:
             dispute(book, effect)
         return
     effect.outcome, effect.halt = Outcome.ISSUED_UNKNOWN, None
@@ -186,11 +190,18 @@ def _corrective_ended(batch: Batch, book: Book, corrective: Effect, stray: Effec
         stray.corrective_id, stray.error = None, corrective.error
         stray.halt = Cause.CORRECTIVE_FAILED
         book.save(stray)
-    elif stray.fate in IN_THE_WORLD:
+    else:
         stray.dispute = None
         settle(batch, book, stray, Fate.CORRECTED)
-    else:
-        dispute(book, stray)  # It was corrected, and has turned out to be gone as well.
+
+
+def _recall_corrective(batch: Batch, book: Book, stray: Effect, corrective: Effect) -> None:
+    """The stray has turned out to be gone, so a corrective that is or may be in the world is itself one too many."""
+    stray.corrective_id = None
+    if corrective.fate is Fate.QUEUED and not corrective.sent:
+        settle(batch, book, corrective, Fate.DROPPED)
+    elif corrective.fate in (Fate.QUEUED, Fate.KEPT):
+        _dispute_as_stray(book, corrective)
 
 
 def _is_open(book: Book, branch_id: str) -> bool:

@@ -7,7 +7,7 @@ from effects.core.book import Book
 from effects.core.commands import AttemptCommand, Checked, Prepared, Proposed, Undone
 from effects.core.rows import Effect
 from effects.core.values import storable
-from effects.core.words import Cause, Fate, Finding, Outcome, Step, UndoStatus
+from effects.core.words import LEFT_OVER, Cause, Fate, Finding, Outcome, Step, UndoStatus
 
 _SHORTEST_RECHECK = 0.25
 
@@ -63,9 +63,7 @@ def undone(batch: Batch, book: Book, command: Undone) -> Answer:
     if command.outcome is Outcome.ISSUED_OK:
         undo.status, undo.finished_at = UndoStatus.DONE, batch.now
         effect.put("undo_result", command.result)
-        if effect.fate is Fate.CORRECTED:
-            evidence.dispute(book, effect)
-        elif effect.fate in (Fate.STRAY, Fate.LEFTOVER):
+        if effect.fate is Fate.STRAY or effect.fate in LEFT_OVER:
             evidence.settle(batch, book, effect, Fate.UNDONE)
     elif command.outcome is Outcome.ISSUED_UNKNOWN:
         steps.open_window(batch, effect)

@@ -15,7 +15,7 @@ from effects.core.errors import (
     UnkeyedSpeculativeEffect,
 )
 from effects.core.rows import Branch, Compensation, Effect
-from effects.core.steps import begin_attempt
+from effects.core.steps import begin_attempt, is_current
 from effects.core.words import UNSETTLED, BranchStatus, Fate, Loss, Mode, Outcome, Step
 
 
@@ -42,7 +42,11 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
             return _await(batch, book, link)
         if chains.is_intact(link) and link.result is not None:
             return _join(batch, book, branch, call, link)
-    _refuse_repeat(book, branch, call)
+    if last := _repeated(book, branch, call):
+        if last.id in branch.unconfirmed:
+            return _await_confirmation(batch, branch, last)
+        state = "is already queued and will be sent once" if last.mode is Mode.STAGED else "has already been done"
+        raise DuplicateEffect(f"This exact {call.tool} call {state}. It was not repeated. Do not call it again.")
     if reason is None and (reason := _reason_busy(batch, book, branch, call)) and call.traits.waits:
         return Pending(reason)
 
@@ -107,8 +111,8 @@ def _answer_again(batch: Batch, book: Book, branch: Branch, call: Call) -> Answe
             return Staged(effect.id, "it was staged before")
         if effect.id != call.id:
             return Shared(effect.id, effect.unmasked("result"))
-        if effect.running and effect.attempt == 1 and effect.branch_id == branch.id:
-            effect.silent_at = batch.silent_at
+        if is_current(effect, 1) and not effect.overdue and effect.branch_id == branch.id:
+            effect.started_at, effect.silent_at = batch.now, batch.silent_at  # The call starts on this answer.
             book.save(effect)
             return Granted()
     raise LedgerUnavailable(f"{call.tool} was not called: its request arrived after the call had been settled.")
@@ -132,6 +136,8 @@ def _made_already(book: Book, branch: Branch, call: Call) -> Effect | None:
 
 
 def _join(batch: Batch, book: Book, branch: Branch, call: Call, effect: Effect) -> Answer:
+    if effect.id in branch.unconfirmed:
+        return _await_confirmation(batch, branch, effect)
     if effect.mode is Mode.STAGED:
         return Staged(effect.id, "it was staged before")
     if effect.outcome is Outcome.ISSUED_UNKNOWN:
@@ -156,6 +162,13 @@ def _await(batch: Batch, book: Book, link: Effect) -> Answer:
         f"The same {link.tool} call was already sent, and it is not known whether it took effect. "
         "It was not sent again. Do not retry it, and do not assume either result."
     )
+
+
+def _await_confirmation(batch: Batch, branch: Branch, effect: Effect) -> Answer:
+    """The first caller may yet withdraw the call, so a second must not be told that it stands."""
+    if branch.unconfirmed[effect.id] > batch.uptime:
+        return Pending("the same call is being answered", awaits=effect.id)
+    raise OutcomeUnknown(f"The same {effect.tool} call was already made, and its caller went silent. Do not retry it.")
 
 
 def _reason_to_stage(book: Book, branch: Branch, call: Call) -> str | None:
@@ -189,14 +202,14 @@ def _last_call(book: Book, branch: Branch, key: str, eager_only: bool = False) -
     return None
 
 
-def _refuse_repeat(book: Book, branch: Branch, call: Call) -> None:
-    if call.traits.reversible or call.traits.repeatable:
-        return
-    for key in call.keys:
-        last = _last_call(book, branch, key)
-        if last and last.digest == call.digest:
-            state = "is already queued and will be sent once" if last.mode is Mode.STAGED else "has already been done"
-            raise DuplicateEffect(f"This exact {call.tool} call {state}. It was not repeated. Do not call it again.")
+def _repeated(book: Book, branch: Branch, call: Call) -> Effect | None:
+    """The branch's own last call on a key, if this is the same call and has no undo."""
+    if not (call.traits.reversible or call.traits.repeatable):
+        for key in call.keys:
+            last = _last_call(book, branch, key)
+            if last and last.digest == call.digest:
+                return last
+    return None
 
 
 def _record(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode) -> Effect:

@@ -51,9 +51,9 @@ def take_all_or_queue(batch: Batch, book: Book, calls: list[Effect]) -> None:
         (run.scope, key) in batch.locked and not blocker(batch, book, key, exclusive, queued_at)
         for key, exclusive in wanted.items()
     ):
-        run.waiting = False
         for call in calls:
             set_leased(batch, book, call, True)
+        leave_queues(batch, book)
     elif not run.waiting:
         run.waiting = batch.queues_moved = True
         for key, exclusive in wanted.items():

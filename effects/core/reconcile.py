@@ -5,7 +5,7 @@ from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.planning import next_step
 from effects.core.rows import Effect
-from effects.core.words import IN_THE_WORLD, LEFT_OVER, Cause, Fate, Mode, Status
+from effects.core.words import IN_THE_WORLD, LEFT_OVER, Cause, Fate, Status
 
 
 def advance(batch: Batch, book: Book) -> None:
@@ -103,9 +103,7 @@ def _show(book: Book, status: Status) -> None:
 
 def _end(batch: Batch, book: Book) -> None:
     run = book.run
-    fates = {effect.fate for effect in book.effects.values() if effect.mode is not Mode.CORRECTIVE}
-    if any(e.mode is Mode.CORRECTIVE and e.fate in LEFT_OVER for e in book.effects.values()):
-        fates.add(Fate.LEFTOVER)
+    fates = {effect.fate for effect in book.effects.values() if effect.corrects is None or effect.fate in LEFT_OVER}
     whole = run.committed_at is not None and not run.cut_short
     if whole and not fates & {*LEFT_OVER, Fate.SKIPPED}:
         status = Status.COMMITTED

@@ -18,7 +18,7 @@ def distrust(batch: Batch, book: Book, command: Distrust) -> Answer:
             timers.presume_dead(batch, book, effect, "the ledger was restored from a backup")
         if effect.fate not in UNSETTLED:
             continue
-        steps.open_window(batch, effect)
+        steps.open_window(batch, effect, after=batch.heartbeat_timeout)  # Its caller may be alive, and not know yet.
         if effect.fate is Fate.QUEUED:
             effect.attempt += 1
             effect.sent.append(effect.attempt)

@@ -55,9 +55,9 @@ def count_failure(batch: Batch, effect: Effect, error: str) -> None:
     effect.retry_at = batch.now + min(_FIRST_PAUSE * 2.0 ** min(effect.failures, 16), _LONGEST_PAUSE)
 
 
-def open_window(batch: Batch, effect: Effect) -> None:
-    """The caller was inside the call until now, so it can land for one more settle window."""
-    effect.settles_at = max(effect.settles_at, batch.now + effect.traits.settle)
+def open_window(batch: Batch, effect: Effect, after: float = 0) -> None:
+    """The caller is inside the call until now, or `after` seconds on, so it can land for one more settle window."""
+    effect.settles_at = max(effect.settles_at, batch.now + after + effect.traits.settle)
 
 
 def undo_in_doubt(book: Book, effect: Effect) -> bool:

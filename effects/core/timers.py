@@ -36,7 +36,7 @@ def _still_inside(batch: Batch, book: Book, effect: Effect, attempt: int) -> boo
     undo_unknown = attempt > 1 and effect.fate is Fate.STRAY and steps.undo_in_doubt(book, effect)
     began_at = (effect.issued_at if call_unknown else effect.started_at) or 0
     if (call_unknown or undo_unknown) and batch.now < began_at + effect.traits.timeout:
-        effect.settles_at = max(effect.settles_at, batch.now + batch.heartbeat_timeout + effect.traits.settle)
+        steps.open_window(batch, effect, after=batch.heartbeat_timeout)
         book.save(effect)
     return False
 

@@ -3,7 +3,7 @@
 from itertools import count
 
 from effects.core import commands as c
-from effects.core.answers import Done, Granted, Pending, Shared, Staged
+from effects.core.answers import Done, Granted, Pending, Refused, Shared, Staged
 from effects.core.values import Payload
 from effects.core.words import Outcome
 
@@ -21,6 +21,7 @@ class Client(Process):
         self.run, self.left = run, False
         self.lanes = {}  # By branch: how many of its tasks are still at work.
         self._ids = count(1)
+        self._conformity, self._parallelism = sim.rng.choice((0.3, 0.6, 0.9)), sim.rng.choice((0, 0.1, 0.7))
         self._plan = [self._draw_call() for _ in range(sim.rng.randint(1, 3))]
         self.spawn(self._orchestrate(), after=sim.moment(2))
 
@@ -55,7 +56,7 @@ class Client(Process):
         self.spawn(self._heartbeats(), after=HEARTBEAT_EVERY)
         for name in "abc"[: sim.rng.randint(1, 3)]:
             branch = (yield from self.insist(c.Fork(run, name, deadline=sometimes(0.5, 2)))).branch
-            self.lanes[branch] = 2 if sim.chance(0.2) else 1
+            self.lanes[branch] = 2 if sim.chance(self._parallelism) else 1
             for _ in range(self.lanes[branch]):
                 self.spawn(self._lane(branch), after=sim.moment(0.6))
         branches = list(self.lanes)
@@ -94,7 +95,7 @@ class Client(Process):
         for step, planned in enumerate(self._plan):
             if sim.chance(0.15):
                 yield from self._read(branch)
-            call = planned if sim.chance(0.6) else self._draw_call()
+            call = planned if sim.chance(self._conformity) else self._draw_call()
             origin = f"response{step}" if sim.chance(0.5) else None
             for _ in range(2 if sim.chance(0.15) else 1):
                 yield from self._call(branch, *call, origin)
@@ -134,6 +135,8 @@ class Client(Process):
             case Staged() | Shared():
                 sim.judge.on_told(branch, answer, digest)
                 yield from self.insist(c.Confirm(run, branch, answer.effect))
+            case Refused(error="DuplicateEffect"):
+                sim.judge.on_duplicate(branch, digest)
             case Granted():
                 self.inside[name] = None
                 yield from self.insist((yield from self._issue(mark, asked_at)))

@@ -8,6 +8,7 @@ from .workers import proposal
 
 def operator(sim, name):
     patience = sim.rng.choice((1, 4, 12))
+    habit = sim.rng.choice((None, Action.APPROVE, Action.APPROVE, Action.RETRY, Action.CHECK, Action.HAPPENED))
     while True:
         yield 0.5 + sim.moment(patience)
         cases = [
@@ -20,6 +21,7 @@ def operator(sim, name):
             continue
         case = sim.rng.choice(cases)
         action = sim.rng.choice(case.actions if case.actions and sim.chance(0.95) else list(Action))
+        action = habit if habit in case.actions and sim.chance(0.6) else action
         writes = action is Action.PROPOSE or (action is Action.APPROVE and sim.chance(0.6))
         written = proposal(sim.rng.choice(list(sim.tools)), sim.rng.choice(sim.keys)) if writes else None
         approvals = sim.rng.choice((1, 1, 2))

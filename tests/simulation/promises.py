@@ -49,6 +49,7 @@ class Judge:
         self.results = defaultdict(set)  # By branch: the effects whose results its agent has.
         self.queued = defaultdict(set)  # By branch: the calls that its agent was told are staged.
         self.seen = defaultdict(list)  # By branch: the marks that its reads saw.
+        self.told_done = defaultdict(set)  # By branch: calls refused because it had made them already.
         self.winners = {}
         self.reports = {}
         self.looks = {}
@@ -69,6 +70,9 @@ class Judge:
         same = self.digests[answer.effect] == digest
         require(same, ONE_HISTORY, branch, f"{digest} was answered with {answer.effect}, which is another call")
         (self.queued if type(answer) is Staged else self.results)[branch].add(answer.effect)
+
+    def on_duplicate(self, branch, digest):
+        self.told_done[branch].add(digest)
 
     def on_read(self, branch, marks):
         self.seen[branch] += marks
@@ -191,9 +195,12 @@ class Judge:
             if effect and effect.branch_id == branch and effect.running and effect.attempt == 1:
                 dead = now - flight.heard_at > HEARTBEAT_TIMEOUT
                 require(dead, HONEST_ENDINGS, branch, f"a branch won while it was inside {effect.id}")
+        own = self._wanted_by(saved, branch)
+        made = {e.digest for e in saved.effects.values() if e.id in own or e.outcome is not Outcome.NOT_ISSUED}
+        for digest in self.told_done[branch] - made:
+            raise Violation(HONEST_ENDINGS, select.run, f"the winner was told that it had made {digest}, but had not")
         if select.allow_stale:
             return
-        own = self._wanted_by(saved, branch)
         for mark in self.seen[branch]:
             if mark.id in self.marks and mark.id not in own and mark.id not in self.late:
                 effect = self.saved[run_of(mark.id)].effects[mark.id]

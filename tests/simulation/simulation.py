@@ -34,7 +34,7 @@ FAULTS = {
 }
 """The chance of each fault, in the seeds that have it. Each seed draws its own subset, so none masks the others."""
 
-_CALM_AFTER = 25
+_CALM_AFTER = 40
 _LONGEST = 2000
 _SWEEP_EVERY = 0.5
 
@@ -51,8 +51,9 @@ class Simulation:
         self.trace = Trace(self) if tracing else None
         self.world, self.store = World(), Store(HEARTBEAT_TIMEOUT)
         self.judge = Judge(self)
-        share = rng.choice((0, 0.2, 0.4, 0.8))
-        self.faults = {fault: chance for fault, chance in FAULTS.items() if self.random() < share}
+        share = rng.choice((0, 0.15, 0.3, 0.3, 0.5, 0.5, 0.8))
+        drawn = (fault for fault in FAULTS if self.random() < share)
+        self.faults = {fault: FAULTS[fault] * rng.choice((1, 1, 2.5)) for fault in drawn}
         self.struck = set()
         self.keys = [f"k{number}" for number in range(rng.randint(1, 4))]
         self.tools = {f"tool{number}": self._draw_traits() for number in range(rng.randint(1, 4))}
