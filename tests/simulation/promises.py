@@ -32,6 +32,7 @@ LOSERS_FIRST = "losers first"
 UNKNOWN_STAYS_UNKNOWN = "unknown stays unknown"
 ONCE = "once"
 NOTHING_WAITS_UNSEEN = "nothing waits unseen"
+EVERY_RUN_ENDS = "every run ends"
 ONE_HISTORY = "a key has one history"
 STALE_READS = "stale reads"
 DECISIONS = "decisions are bound to what was seen"
@@ -53,6 +54,7 @@ class Judge:
         self.winners = {}
         self.reports = {}
         self.looks = {}
+        self.actions_taken = set()
         self.announced = set()
         self.reported = set()
         self.refused = set()  # Effects that nobody may try to undo until a person says so.
@@ -160,6 +162,7 @@ class Judge:
 
     def _on_decision(self, saved, decision, batch):
         effect = saved.effects[saved.escalations[decision.escalation].effect_id]
+        self.actions_taken.add(decision.action)
         shown = self.looks.pop((decision.escalation, decision.revision), None)
         require(shown, DECISIONS, effect.id, f"two decisions were taken on one look at {effect.id}")
         if decision.action is Action.APPROVE and decision.proposal is None and effect.corrective_id:

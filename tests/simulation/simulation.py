@@ -10,7 +10,7 @@ from effects.core.dispatch import Offer
 from effects.core.rows import Traits
 
 from . import agents, people, weather, workers
-from .promises import Judge
+from .promises import EVERY_RUN_ENDS, Judge
 from .store import Store, Violation
 from .timing import HEARTBEAT_TIMEOUT, SETTLE, START, TIMEOUT
 from .trace import Trace
@@ -97,7 +97,7 @@ class Simulation:
                 return self.judge.at_the_end()
             if self.now > START + _LONGEST:
                 stuck = next((run for run, saved in self.store.saved.items() if saved.run.ended_at is None), None)
-                raise Violation("every run ends", stuck, f"{stuck} has not ended, long after the last fault")
+                raise Violation(EVERY_RUN_ENDS, stuck, f"{stuck} has not ended, long after the last fault")
 
     def _is_quiet(self):
         return (
