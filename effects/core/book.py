@@ -14,6 +14,13 @@ Ids = dict[str, None]
 _Place = tuple[Fate, bool, tuple[tuple[str, str], ...]]
 
 
+def _keep_if(ids: Ids, effect_id: str, belongs: bool) -> None:
+    if belongs:
+        ids[effect_id] = None
+    elif effect_id in ids:
+        del ids[effect_id]
+
+
 class Book:
     """Change a row, then `save` it: that keeps the indexes true and tells the store what to write.
 
@@ -100,17 +107,11 @@ class Book:
         name, fate, step = effect.id, effect.fate, effect.step
         self.effects[name] = effect
         correcting = effect.corrects is not None and fate is Fate.QUEUED
-        for ids, belongs in (
-            (self.unresolved, fate is Fate.STRAY or correcting or effect.dispute),
-            (self.running, effect.running),
-            (self.due, effect.due_at is not None),
-            (self.busy, step and not effect.stalled),
-            (self.proposing, step is Step.PROPOSE and not effect.running),
-        ):
-            if belongs:
-                ids[name] = None
-            elif name in ids:
-                del ids[name]
+        _keep_if(self.unresolved, name, fate is Fate.STRAY or correcting or effect.dispute is not None)
+        _keep_if(self.running, name, effect.running)
+        _keep_if(self.due, name, effect.due_at is not None)
+        _keep_if(self.busy, name, step is not None and not effect.stalled)
+        _keep_if(self.proposing, name, step is Step.PROPOSE and not effect.running)
         before, place = self._places.get(name), (fate, effect.leased, tuple(effect.holders.items()))
         if place != before:
             self._places[name] = place
@@ -124,14 +125,14 @@ class Book:
         # An effect that lands late comes back without a lease, and stays out of the chains.
         linked = eager and (leased or fate in LEFT_OVER)
         for key in effect.keys:
-            self._keep(self.on_key[key], effect, True)
-            self._keep(self.leased[key], effect, leased)
-            self._keep(self.chains[key], effect, linked)
-            self._keep(self.exclusive[key], effect, effect.traits.exclusive and (linked or leased))
+            self._keep_in_order(self.on_key[key], effect, True)
+            self._keep_in_order(self.leased[key], effect, leased)
+            self._keep_in_order(self.chains[key], effect, linked)
+            self._keep_in_order(self.exclusive[key], effect, effect.traits.exclusive and (linked or leased))
         if eager:
-            self._keep(self.strays[effect.branch_id], effect, leased and fate is Fate.STRAY)
+            self._keep_in_order(self.strays[effect.branch_id], effect, leased and fate is Fate.STRAY)
         elif effect.mode is Mode.STAGED:
-            self._keep(self.staged[effect.branch_id], effect, fate is Fate.QUEUED)
+            self._keep_in_order(self.staged[effect.branch_id], effect, fate is Fate.QUEUED)
 
     def _index_by_branch(self, effect: Effect, held_before: dict[str, str] | None) -> None:
         if held_before is None and effect.corrects is None:
@@ -146,16 +147,12 @@ class Book:
                 self._involve(branch_id, effect, True)
 
     def _involve(self, branch_id: str, effect: Effect, involved: bool) -> None:
-        if involved:
-            self.involving[branch_id][effect.id] = None
-        else:
-            del self.involving[branch_id][effect.id]
-        self._keep(self.same_calls[branch_id, effect.digest], effect, involved)
+        _keep_if(self.involving[branch_id], effect.id, involved)
+        self._keep_in_order(self.same_calls[branch_id, effect.digest], effect, involved)
         for key in effect.keys:
-            self._keep(self.branch_on_key[branch_id, key], effect, involved)
+            self._keep_in_order(self.branch_on_key[branch_id, key], effect, involved)
 
-    def _keep(self, ids: Ids, effect: Effect, belongs: bool) -> None:
-        """Put the effect in its place in an ordered index, or take it out."""
+    def _keep_in_order(self, ids: Ids, effect: Effect, belongs: bool) -> None:
         if not belongs:
             ids.pop(effect.id, None)
         elif effect.id not in ids:

@@ -40,7 +40,7 @@ def staged_to_share(book: Book, branch_id: str) -> list[tuple[Effect, Effect]]:
     held: set[str] = set()
     behind_a_call: set[str] = set()
     for call in book.each(book.staged[branch_id]):
-        free = call.outcome is Outcome.NOT_ISSUED and behind_a_call.isdisjoint(call.keys)
+        free = call.traits.exclusive and call.outcome is Outcome.NOT_ISSUED and behind_a_call.isdisjoint(call.keys)
         link = same_next_link(book, branch_id, call.keys, call.digest, held) if free else None
         if link and link.outcome is Outcome.ISSUED_OK and is_intact(link):
             pairs.append((call, link))

@@ -30,13 +30,13 @@ def report(batch: Batch, book: Book, command: Report) -> Answer:
     if attempt not in effect.unreported:
         return DONE
     effect.unreported.remove(attempt)
+    effect.error = storable(command.error)
     late = not steps.is_current(effect, attempt)
     if late:
         steps.discard_check(book, effect)
+        book.save(effect)
     else:
         steps.end_attempt(book, effect)
-    effect.error = storable(command.error)
-    book.save(effect)
     batch.emit(book, "effect.reported", effect.id, {"outcome": command.outcome, "error": effect.error, "late": late})
 
     if command.outcome in (Outcome.ISSUED_ERR, Outcome.NOT_ISSUED):

@@ -55,8 +55,9 @@ def undone(batch: Batch, book: Book, command: Undone) -> Answer:
         undo.attempts += 1
         effect.seen, effect.finding = True, Finding.PRESENT
         effect.put("observed", command.observed)
+    else:
+        book.save(effect)
     book.save(undo)
-    book.save(effect)
     data = {"outcome": command.outcome, "error": storable(command.error), "late": not current}
     batch.emit(book, "undo.refused" if command.refused else "undo.reported", effect.id, data)
 

@@ -36,7 +36,7 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
         return _join(batch, book, branch, call, earlier)
 
     reason = _reason_to_stage(book, branch, call)
-    if reason is None and (link := chains.same_next_link(book, branch.id, call.keys, call.digest)):
+    if reason is None and call.traits.exclusive and (link := chains.same_next_link(book, branch.id, call.keys, call.digest)):
         # A result that could not be stored cannot be handed over. The call is staged, and shared if its branch wins.
         if link.outcome is Outcome.ISSUED_UNKNOWN and link.leased:
             return _await(batch, book, link)
@@ -50,8 +50,9 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
     if reason is None and (reason := _reason_busy(batch, book, branch, call)) and call.traits.waits:
         return Pending(reason)
 
-    effect = _record(batch, book, branch, call, Mode.STAGED if reason else Mode.EAGER)
+    effect = _new_effect(batch, book, branch, call, Mode.STAGED if reason else Mode.EAGER)
     if reason:
+        book.save(effect)
         batch.emit(book, "effect.staged", effect.id, {"reason": reason})
         _expect_confirmation(batch, book, branch, effect)
         return Staged(effect.id, reason)
@@ -212,7 +213,7 @@ def _repeated(book: Book, branch: Branch, call: Call) -> Effect | None:
     return None
 
 
-def _record(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode) -> Effect:
+def _new_effect(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode) -> Effect:
     run = book.run
     irreversible = mode is Mode.EAGER and not call.traits.reversible
     for budget, used, allowed in (
@@ -246,7 +247,6 @@ def _record(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode) ->
     effect.put("args", call.args)
     run.payload_size += len(effect.args)
     evidence.count_against_budgets(book, effect, 1)
-    book.save(effect)
     return effect
 
 

@@ -75,18 +75,16 @@ def needs(books: Mapping[str, Book], commands: Sequence[c.Command]) -> Needs:
             scopes.setdefault(command.run, command.scope)
         if (scope := scopes.get(command.run)) is None:
             continue
-        match command:
-            case c.Call() | c.Prepared():
-                keys.update((scope, key) for key in command.keys)
-            case c.Looked():
-                keys.update((scope, key) for key in command.keys)
-                since = min(since, command.began_at)
-            case c.Select() | c.Preview() if book := books.get(command.run):
-                for read in book.reads_of.get(command.branch, {}).values():
-                    keys.update((scope, key) for key in read.keys)
-                    since = min(since, read.began_at)
-                for call in book.each(book.staged.get(command.branch, {})):
-                    keys.update((scope, key) for key in call.keys)
+        if type(command) is c.Call or type(command) is c.Prepared:
+            keys.update([(scope, key) for key in command.keys])
+        elif type(command) is c.Looked:
+            keys.update((scope, key) for key in command.keys)
+            since = min(since, command.began_at)
+        elif (type(command) is c.Select or type(command) is c.Preview) and (book := books.get(command.run)):
+            for read in book.reads_of.get(command.branch, {}).values():
+                keys.update((scope, key) for key in read.keys)
+                since = min(since, read.began_at)
+            keys.update((scope, key) for call in book.each(book.staged.get(command.branch, {})) for key in call.keys)
     for book in books.values():
         # A guess at which runs will reach their commit. One that is missed joins the queue, and is woken at once.
         head = book.first(book.winners_staged)

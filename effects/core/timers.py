@@ -108,7 +108,8 @@ def rearm(batch: Batch, book: Book) -> None:
     if run.decided_at is not None and not book.running and not book.proposing:
         due_at = None
     elif run.due_at is None or run.due_at <= batch.now:
-        rows = (*book.branches.values(), *book.each(book.running), *book.each(book.proposing))
+        may_expire = book.branches.values() if run.decided_at is None else ()
+        rows = (*may_expire, *book.each(book.running), *book.each(book.proposing))
         due_at = min(_timers(batch, run, rows), default=None)
     else:
         due_at = min((run.due_at, *_timers(batch, run, book.unsaved.values())))

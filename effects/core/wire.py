@@ -1,9 +1,12 @@
 """The envelope of `POST /api/v1/commands`."""
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 
-from effects.core.answers import AnyAnswer
+from effects.core.answers import AnyAnswer, Refused
 from effects.core.commands import AgentCommand, Command
+from effects.core.errors import InvalidRequest
+from effects.core.values import storable
 
 PATH = "/api/v1/commands"
 
@@ -25,3 +28,15 @@ class Response(Struct):
     now: float
     """The ledger's clock, read before this response was sent."""
     heartbeat_timeout: float
+
+
+_decode_command = msgspec.json.Decoder(ClientCommand).decode
+
+
+def decode_command(text: bytes | Raw) -> Command | Refused:
+    """Each is decoded on its own, so that a bad one does not fail its batch."""
+    try:
+        command: Command = _decode_command(text)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        return Refused.because(InvalidRequest(storable(f"The command is not valid: {error}".replace("$.", ""))))
+    return command

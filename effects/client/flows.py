@@ -1,0 +1,104 @@
+"""Each exchange with the ledger is written once, as a generator of things to wait for, and driven either way."""
+
+import asyncio
+import inspect
+import os
+import threading
+import time
+from collections.abc import Awaitable, Callable, Generator
+from functools import cache
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+T = TypeVar("T")
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.25
+
+
+class Wait(Protocol):
+    def block(self) -> Any: ...
+    def suspend(self) -> Awaitable[Any]: ...
+
+
+Flow = Generator[Wait, Any, T]
+
+
+def run(flow: Flow[T]) -> T:
+    resume: Callable[[Any], Wait] = flow.send
+    value = None
+    while True:
+        try:
+            wait = resume(value)
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+        try:
+            resume, value = flow.send, wait.block()
+        except BaseException as error:
+            resume, value = flow.throw, error
+
+
+async def arun(flow: Flow[T]) -> T:
+    resume: Callable[[Any], Wait] = flow.send
+    value = None
+    while True:
+        try:
+            wait = resume(value)
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+        try:
+            resume, value = flow.send, await wait.suspend()
+        except BaseException as error:
+            resume, value = flow.throw, error
+
+
+class Pause(NamedTuple):
+    seconds: float
+
+    @classmethod
+    def after(cls, began: float) -> "Pause":
+        """Before asking again: a fraction of the wait so far, so that polling adds little to any wait."""
+        return cls(min(max((time.monotonic() - began) / 6, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+
+    def block(self) -> None:
+        time.sleep(self.seconds)
+
+    def suspend(self) -> Awaitable[None]:
+        return asyncio.sleep(self.seconds)
+
+
+class Invoke(NamedTuple):
+    """Run the user's function, `def` or `async def`."""
+
+    fn: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = {}
+
+    def block(self) -> Any:
+        value = self.fn(*self.args, **self.kwargs)
+        if inspect.iscoroutine(value):
+            return asyncio.run_coroutine_threadsafe(value, _background_loop(os.getpid())).result()
+        return value
+
+    async def suspend(self) -> Any:
+        if is_async(self.fn):
+            return await self.fn(*self.args, **self.kwargs)
+        return await asyncio.to_thread(self.block)
+
+
+def is_async(fn: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(inspect.unwrap(fn))
+
+
+_starting_loop = threading.Lock()
+
+
+def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One loop for the whole process, so that async hooks can share their connections."""
+    with _starting_loop:
+        return _start_loop(pid)
+
+
+@cache
+def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="quiesce-async-hooks", daemon=True).start()
+    return loop

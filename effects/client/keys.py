@@ -1,0 +1,56 @@
+"""From a call's arguments to the keys that it touches."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from string import Formatter
+from typing import Any
+
+from effects.client.errors import DeclarationError
+from effects.core import limits
+from effects.core.errors import InvalidRequest
+
+KeyFunction = Callable[..., str | Iterable[str] | None]
+KeySpec = str | tuple[str, ...] | list[str] | KeyFunction | None
+
+
+class Keys:
+    def __init__(self, tool: str, spec: KeySpec) -> None:
+        self._tool = tool
+        self.declared = bool(spec)
+        self._function = spec if callable(spec) else None
+        self._templates = () if callable(spec) or not spec else (spec,) if isinstance(spec, str) else spec
+        self._takes_all = False
+        self.arguments: set[str] = set()
+        """The arguments that it names."""
+        if self._function:
+            parameters = inspect.signature(self._function).parameters.values()
+            self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+            self.arguments = {p.name for p in parameters if p.kind is not p.VAR_KEYWORD}
+        try:
+            fields = [field for template in self._templates for _, field, _, _ in Formatter().parse(template)]
+        except (ValueError, TypeError) as error:
+            raise DeclarationError(f"The key of {tool} is not a valid template: {error}.") from None
+        self.arguments |= {re.split(r"[.\[]", field)[0] for field in fields if field is not None}
+
+    def of(self, args: Mapping[str, Any], secrets: Collection[str] = ()) -> list[str]:
+        try:
+            keys = self._made_by(self._function, args) if self._function else [t.format_map(args) for t in self._templates]
+        except (LookupError, AttributeError, TypeError, ValueError) as error:
+            raise self._refusal(f"its key cannot be made from these arguments ({type(error).__name__})") from error
+        keys = sorted({key.replace("\0", "\\0") for key in keys if key})
+        if len(keys) > limits.KEYS_PER_CALL:
+            raise self._refusal(f"it has {len(keys):,} keys, and the limit is {limits.KEYS_PER_CALL}")
+        for key in keys:
+            if len(key) > limits.KEY_CHARS:
+                raise self._refusal(f"its key has {len(key):,} characters, and the limit is {limits.KEY_CHARS}")
+            if self._function and any(secret in key for secret in secrets):
+                raise self._refusal("its key contains a redacted value, and keys are shown to operators")
+        return keys
+
+    def _made_by(self, function: KeyFunction, args: Mapping[str, Any]) -> list[str]:
+        made = function(**(args if self._takes_all else {name: args[name] for name in self.arguments if name in args}))
+        return [made] if isinstance(made, str) else [str(key) for key in made or ()]
+
+    def _refusal(self, why: str) -> InvalidRequest:
+        return InvalidRequest(f"{self._tool} was not called: {why}.")

@@ -1,0 +1,92 @@
+"""Keeps a pool of threads fed: claim as many tasks as there are free threads, and record each as it finishes."""
+
+import logging
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Generic, Protocol, TypeVar
+
+logger = logging.getLogger(__name__)
+
+Task = TypeVar("Task")
+Done = TypeVar("Done")
+
+BUSY_POLL_SECONDS = 0.25
+
+
+class Work(Protocol[Task, Done]):
+    threads: int
+
+    def exchange(self, finished: list[Done], free: int) -> list[Task]:
+        """Record results and claim up to `free` tasks. If it raises, it is called again with the same results."""
+
+    def perform(self, task: Task) -> Done:
+        """On a pool thread. It must not raise."""
+
+
+class Retire(Exception):
+    """Raised by `exchange`, after recording, when the process should be replaced."""
+
+
+class Pump(Generic[Task, Done]):
+    def __init__(self, work: Work[Task, Done]) -> None:
+        self._work = work
+        self.stopping = False
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._tasks: SimpleQueue[Task] = SimpleQueue()
+        self._finished: deque[Done] = deque()
+        self._threads = self._held = 0
+        self._failing = False
+
+    def ring(self, *_: object) -> None:
+        """There may be work. Safe from any thread, and from a signal handler."""
+        self._bell.put(None)
+
+    def stop(self, *_: object) -> None:
+        """Claim nothing more, and return from `drain` once everything held is recorded."""
+        self.stopping = True
+        self.ring()
+
+    def drain(self, linger: float, idle_poll: float = BUSY_POLL_SECONDS) -> None:
+        """Work until nothing has been held for `linger` seconds."""
+        busy_at = time.monotonic()
+        while True:
+            if self._exchange() or self._held:
+                busy_at = time.monotonic()
+            if not self._held and (self.stopping or time.monotonic() - busy_at >= linger):
+                return
+            with suppress(Empty):
+                self._bell.get(timeout=min(idle_poll, BUSY_POLL_SECONDS) if self._held else idle_poll)
+                while True:
+                    self._bell.get_nowait()
+
+    def _exchange(self) -> bool:
+        finished = [self._finished.popleft() for _ in range(len(self._finished))]
+        free = 0 if self.stopping else self._work.threads - self._held + len(finished)
+        try:
+            tasks = self._work.exchange(finished, free)
+        except Retire:
+            raise
+        except Exception:
+            if not self._failing:
+                logger.exception("Work cannot be recorded or claimed. What has finished is kept until it can.")
+            self._failing = True
+            self._finished.extendleft(reversed(finished))
+            time.sleep(BUSY_POLL_SECONDS)
+            return False
+        self._failing = False
+        self._held += len(tasks) - len(finished)
+        for task in tasks:
+            self._tasks.put(task)
+        while self._threads < self._held:
+            self._threads += 1
+            # A daemon, so that a tool which hangs cannot keep the process from leaving.
+            threading.Thread(target=self._perform_forever, name=f"quiesce-{self._threads}", daemon=True).start()
+        return bool(finished or tasks)
+
+    def _perform_forever(self) -> None:
+        while True:
+            self._finished.append(self._work.perform(self._tasks.get()))
+            self.ring()

@@ -1,0 +1,179 @@
+"""Performing one step for a worker: run the user's code, and turn whatever it does into a command for the ledger."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from effects.client import context, outcomes, tracing
+from effects.client.errors import DeclarationError, PreconditionFailed
+from effects.client.flows import Invoke
+from effects.client.records import Absent, Changed, Corrective, Effect, OtherCall, Present
+from effects.client.tool import Tool
+from effects.core import masking
+from effects.core.commands import Checked, Command, Prepared, Proposed, Report, Snapshot, Undone
+from effects.core.dispatch import Assignment, Other
+from effects.core.errors import LedgerUnavailable, UnkeyedSpeculativeEffect
+from effects.core.points import reached
+from effects.core.values import Payload
+from effects.core.words import Finding, Outcome, Step
+
+AnyTool = Tool[..., Any]
+
+
+def invoke(tool: AnyTool, hook: str, effect: Effect) -> Any:
+    """Run one of the tool's hooks, `def` or `async def`."""
+    with context.holding(context.effect, effect):
+        return Invoke(tool.hooks[hook], (effect,)).block()
+
+
+def issue(tool: AnyTool, effect: Effect) -> Any:
+    with context.holding(context.effect, effect):
+        return Invoke(tool.fn, (), effect.args).block()
+
+
+def check(tool: AnyTool, effect: Effect) -> tuple[Finding, Any]:
+    """What the tool's check found, and what it saw."""
+    match invoke(tool, "check", effect):
+        case Present(result):
+            return Finding.PRESENT, result
+        case Absent():
+            return Finding.ABSENT, None
+        case Changed(observed):
+            return Finding.CHANGED, observed
+        case other:
+            raise DeclarationError(
+                f"The check of {tool.name} must return Present(...), Absent() or Changed(...), not {type(other).__name__}."
+            )
+
+
+class Attempt:
+    """`may_start` says whether the grant is still fresh. It is asked just before anything that changes the world."""
+
+    def __init__(self, tools: Mapping[str, AnyTool], work: Assignment, may_start: Callable[[], bool]) -> None:
+        self._tools, self._work, self._may_start = tools, work, may_start
+        self._tool, self._secrets = tools[work.tool], work.secrets
+        self._about = (work.run, work.effect, work.attempt)
+
+    def perform(self) -> Command:
+        """Never raises. A `Snapshot` must be stored, and the attempt then performed again with it as `before`."""
+        with tracing.span(self._work):
+            try:
+                command = _STEPS[self._work.step](self)
+            except BaseException as error:
+                command = self._not_started(outcomes.describe(error, self._secrets))
+            if failure := getattr(command, "error", ""):
+                tracing.mark_failed(failure)
+        return command
+
+    def _not_started(self, error: str) -> Command:
+        """Calls and undos catch their own errors, so any other means that the world was not touched."""
+        work = self._work
+        match work.step:
+            case Step.ISSUE:
+                return Report(work.run, work.effect, Outcome.NOT_ISSUED, error=error, attempt=work.attempt)
+            case Step.PROPOSE:
+                return Proposed(*self._about, None, error)
+            case Step.PREPARE:
+                return Prepared(*self._about, None, error=error)
+        return Checked(*self._about, None, error=error)
+
+    def _issue(self) -> Command:
+        tool, work, effect = self._tool, self._work, self._effect()
+        if "snapshot" in tool.hooks and work.before is None:
+            before = tool.codecs.before.encode(invoke(tool, "snapshot", effect), self._secrets)
+            return Snapshot(work.run, work.effect, before, work.attempt)
+        tool.signature.bind(**effect.args)
+        self._require_fresh_grant("worker.before_call")
+        try:
+            result = issue(tool, effect)
+        except BaseException as error:
+            return outcomes.raised(tool, work.run, work.effect, error, self._secrets, work.attempt)
+        reached("worker.after_call")
+        return outcomes.returned(tool, work.run, work.effect, result, self._secrets, work.attempt)
+
+    def _check_then_undo(self) -> Command:
+        tool, effect = self._tool, self._effect()
+        reached("worker.before_check")
+        finding, effect.observed = check(tool, effect)
+        reached("worker.after_check")
+        observed = None if finding is Finding.ABSENT else self._kept(effect.observed)
+        if finding is not Finding.PRESENT or self._work.step is Step.CHECK:
+            return Checked(*self._about, finding, observed)
+        if "undo" not in tool.hooks:
+            raise DeclarationError(f"This version of {tool.name} has no undo.")
+        self._require_fresh_grant("worker.before_undo")
+        try:
+            result = invoke(tool, "undo", effect)
+        except BaseException as error:
+            refused, reason = isinstance(error, PreconditionFailed), outcomes.describe(error, self._secrets)
+            return Undone(*self._about, outcomes.outcome_of(tool, error), observed, refused=refused, error=reason)
+        reached("worker.after_undo")
+        return Undone(*self._about, Outcome.ISSUED_OK, observed, None if result is None else self._kept(result))
+
+    def _propose(self) -> Command:
+        corrective = invoke(self._tool, "corrective", self._effect())
+        if corrective is None:
+            return Proposed(*self._about, None)
+        if not isinstance(corrective, Corrective) or not isinstance(corrective.tool, Tool):
+            raise DeclarationError(f"The corrective of {self._tool.name} must return Corrective(tool, args) or None.")
+        tool = corrective.tool
+        _, args, secrets = tool.codecs.args.encode(corrective.args, self._secrets)
+        shown, whole = (
+            masking.to_json({"tool": tool.name, "version": tool.version, "args": json.loads(text), "reason": reason})
+            for text, reason in (
+                (args.json, masking.scrub(corrective.reason, secrets)),
+                (args.unmasked or args.json, corrective.reason),
+            )
+        )
+        return Proposed(*self._about, Payload(shown, None if whole == shown else whole))
+
+    def _prepare(self) -> Command:
+        tool, codec = self._tool, self._tool.codecs.args
+        values, args, secrets = codec.encode(codec.decode(self._work.args), self._secrets)
+        if not (keys := tool.options.keys.of(values, secrets)):
+            raise UnkeyedSpeculativeEffect(f"{tool.name} has no key, so it cannot be a corrective.")
+        return Prepared(*self._about, tool.traits, keys, args)
+
+    def _require_fresh_grant(self, point: str) -> None:
+        if not self._may_start():
+            raise LedgerUnavailable("It was not started, because this worker had lost touch with the ledger.")
+        reached(point)
+
+    def _kept(self, value: Any) -> Payload | None:
+        return self._tool.codecs.other.keep(value, self._secrets)[0]
+
+    def _effect(self) -> Effect:
+        tool, work, codecs = self._tool, self._work, self._tool.codecs
+        decode = codecs.args.decode if work.version == tool.version else codecs.args.decode_older
+        return Effect(
+            work.effect,
+            decode(work.args) | tool.injected(work.scope, {}),
+            work.scope,
+            work.version,
+            result=codecs.result.decode(work.result),
+            before=codecs.before.decode(work.before),
+            observed=codecs.other.decode(work.observed),
+            others=[self._other(other) for other in work.others],
+        )
+
+    def _other(self, other: Other) -> OtherCall:
+        tool, plain = self._tools.get(other.tool), self._tool.codecs.other
+        return OtherCall(
+            other.id,
+            other.branch,
+            other.tool,
+            tool.codecs.args.decode_older(other.args or "{}") if tool else plain.decode(other.args),
+            other.outcome,
+            other.fate,
+            (tool.codecs.result if tool else plain).decode(other.result),
+            plain.decode(other.undo_result),
+        )
+
+
+_STEPS: dict[Step, Callable[[Attempt], Command]] = {
+    Step.ISSUE: Attempt._issue,
+    Step.CHECK: Attempt._check_then_undo,
+    Step.UNDO: Attempt._check_then_undo,
+    Step.PROPOSE: Attempt._propose,
+    Step.PREPARE: Attempt._prepare,
+}
