@@ -45,13 +45,30 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 
 // Forms
 
+const DOUBLE_CLICK_MS = 3000;
+let submittedAt = -Infinity;
+
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+  if (event.defaultPrevented || event.target.getAttribute("method") !== "post") return;
+  // The second half of a double click would be refused as stale, and that answer would replace the first.
+  if (event.timeStamp - submittedAt < DOUBLE_CLICK_MS) event.preventDefault();
+  else submittedAt = event.timeStamp;
 });
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-autosubmit] select")) target.form.requestSubmit();
+  if (target.dataset.ticks) for (const box of all(`[name="${target.dataset.ticks}"]`)) box.checked = target.checked;
+});
+
+document.addEventListener("htmx:afterRequest", ({ detail, target }) => {
+  if (detail.xhr.status === 204 && target.matches("[data-reset]")) target.reset();
+});
+
+document.addEventListener("formdata", ({ formData, target }) => {
+  if (target.method !== "get") return;
+  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
 });
 
 document.addEventListener("click", async ({ target }) => {

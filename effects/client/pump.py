@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Generic, Protocol, TypeVar
@@ -31,8 +32,8 @@ class Retire(Exception):
 
 
 class Pump(Generic[Task, Done]):
-    def __init__(self, work: Work[Task, Done]) -> None:
-        self._work = work
+    def __init__(self, work: Work[Task, Done], after_failure: Callable[[], object] = lambda: None) -> None:
+        self._work, self._after_failure = work, after_failure
         self.stopping = False
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._tasks: SimpleQueue[Task] = SimpleQueue()
@@ -74,6 +75,7 @@ class Pump(Generic[Task, Done]):
                 logger.exception("Work cannot be recorded or claimed. What has finished is kept until it can.")
             self._failing = True
             self._finished.extendleft(reversed(finished))
+            self._after_failure()
             time.sleep(BUSY_POLL_SECONDS)
             return False
         self._failing = False

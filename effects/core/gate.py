@@ -229,6 +229,7 @@ def _new_effect(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode
             f"{call.tool} was not called: the run's arguments and results would pass the limit of "
             f"{limits.RUN_PAYLOAD_BYTES:,} bytes. Pass references to large values, or split the work into several runs."
         )
+    run.has_staged |= mode is Mode.STAGED
     effect = Effect(
         id=call.id,
         run_id=run.id,

@@ -24,6 +24,18 @@ def blocker(batch: Batch, book: Book, key: str, exclusive: bool, queued_at: floa
     return None
 
 
+def first_in_line(leases: Iterable[Lease]) -> list[str]:
+    """Of the runs that await these keys, those that no lease among these keeps waiting, oldest first."""
+    ahead: dict[tuple[str, str], bool] = {}  # Whether any lease ahead on the key is exclusive.
+    blocked: dict[str, bool] = {}
+    for lease in sorted(leases, key=lambda lease: (lease.queued_at or 0, lease.run_id)):
+        key = lease.scope, lease.key
+        if lease.status is LeaseStatus.AWAITED:
+            blocked[lease.run_id] = blocked.get(lease.run_id) or (key in ahead and (ahead[key] or lease.exclusive))
+        ahead[key] = ahead.get(key) or lease.exclusive
+    return [run_id for run_id, waits in blocked.items() if not waits]
+
+
 def set_leased(batch: Batch, book: Book, effect: Effect, leased: bool) -> None:
     moved, effect.leased = effect.leased != leased, leased
     book.save(effect)

@@ -13,4 +13,5 @@ EFFECTS = 100_000
 READS = 100_000
 SECONDS = 366 * 86_400
 BATCH_COMMANDS = 1000
+BACKLOG_COMMANDS = 2000  # Waiting in one web process. Past it, clients are told to come back.
 REQUEST_BYTES = 16 * 1024 * 1024

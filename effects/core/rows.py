@@ -63,6 +63,7 @@ class Run(Struct, kw_only=True):
     winner_committed: bool = False
     cut_short: bool = False  # Staged calls of the winner were given up after its commit began.
     waiting: bool = False  # Its staged calls await keys.
+    has_staged: bool = False
     effects_used: int = 0
     irreversible_used: int = 0
     payload_size: int = 0

@@ -12,6 +12,10 @@ from effects.core.words import ENDINGS, Fate, Mode, Status
 
 
 def describe(batch: Batch, book: Book, command: Command) -> Answer:
+    return described(book)
+
+
+def described(book: Book) -> Described:
     run = book.run
     remaining: list[Effect] = []
     if run.status in ENDINGS:

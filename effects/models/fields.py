@@ -16,8 +16,8 @@ else:
 class Identifier(_Text):
     """Text that is compared byte by byte, which is several times cheaper in a PostgreSQL index."""
 
-    def db_type(self, connection: Any) -> str:
-        return 'text COLLATE "C"' if connection.vendor == "postgresql" else "text"
+    def db_parameters(self, connection: Any) -> Any:
+        return {**super().db_parameters(connection), "collation": "C" if connection.vendor == "postgresql" else None}
 
 
 class Moment(_Float):

@@ -34,6 +34,7 @@ class Run(models.Model):
     winner_committed = models.BooleanField()
     cut_short = models.BooleanField()
     waiting = models.BooleanField()
+    has_staged = models.BooleanField()
     effects_used = models.IntegerField()
     irreversible_used = models.IntegerField()
     payload_size = models.BigIntegerField()
@@ -49,6 +50,7 @@ class Run(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["opened_at"], name="run_newest"),
+            models.Index(fields=["status", "opened_at"], condition=~Q(status="committed"), name="run_by_status"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
         ]
         constraints = [
@@ -234,7 +236,12 @@ class Escalation(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["run"], name="escalation_of_run"),
-            models.Index(fields=["status", "urgency", "tool", "opened_at"], name="escalation_queue"),
+            models.Index(fields=["status", "urgency", "tool", "opened_at", "id"], name="escalation_queue"),
+            models.Index(
+                fields=["scope", "urgency", "tool", "opened_at"], condition=Q(status="open"), name="escalation_in_scope"
+            ),
+            models.Index(fields=["status", "opened_at", "id"], name="escalation_by_age"),
+            models.Index(fields=["scope", "status", "opened_at", "id"], name="escalation_in_scope_by_age"),
             models.Index(fields=["opened_at"], name="escalation_newest"),
         ]
         constraints = [

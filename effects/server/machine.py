@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -48,32 +47,27 @@ class Machine:
 def prepared(tools: str, data: Path, port: int, grace: float) -> Iterator[Machine]:
     """Check what the user gave, migrate, and start Redis. Whatever was started stops when the block ends."""
     url = f"http://{HOST}:{port}"
-    with _sole_user(data), _redis_folder(data) as redis_folder, supervising(grace) as supervisor:
+    with sole_user(data), _redis_folder(data) as redis_folder, supervising(grace) as supervisor:
         preflight.require_free_port(HOST, port)
         announce(data, url)
         jobs = _start_redis(supervisor, redis_folder / "redis.sock")
         start_django(data)
         preflight.require_redis()
-        token = os.environ.get("QUIESCE_TOKEN", "").strip() or kept_secret(data / "agent-token", _new_token)
+        from effects import tokens
+
+        token = os.environ.get("QUIESCE_TOKEN", "").strip() or kept_secret(data / "agent-token", tokens.new_secret)
         # A tools module may make its own `Ledger()` as it is imported.
         os.environ.update(QUIESCE_URL=url, QUIESCE_TOKEN=token)
         registry.load(tools)
         if not preflight.is_migrated():
             call_command("migrate", interactive=False, skip_checks=True, verbosity=0)
-
-        from effects import tokens
-
         tokens.adopt("up", token)
         connection.close()
         yield Machine(url, token, jobs, supervisor)
 
 
-def _new_token() -> str:
-    return f"qsc_{secrets.token_urlsafe(32)}"
-
-
 @contextmanager
-def _sole_user(data: Path) -> Iterator[None]:
+def sole_user(data: Path) -> Iterator[None]:
     """The kernel drops this lock when its holder dies, so a crash leaves nothing to clean up."""
     with private_file(data / "up.lock").open("r+") as lock:
         try:

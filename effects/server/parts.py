@@ -11,8 +11,8 @@ from effects.server.supervisor import Part
 # -P keeps the current directory off the path, where a user's file could shadow a library.
 PYTHON = [sys.executable, "-P", "-m"]
 
-# No request waits on anything but the database, so more threads would only add connections and contention.
-WEB_THREADS = 4
+# Agents' requests share transactions, so this bounds a batch as well as the connections to the database.
+WEB_THREADS = 16
 
 
 def web(host: str, port: int, processes: int = 1) -> Part:

@@ -1,6 +1,6 @@
 """What is counted for a span of time."""
 
-from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct, field
@@ -38,13 +38,21 @@ class Figures(Struct, omit_defaults=True):
     def parse(cls, text: str) -> "Figures":
         return msgspec.json.decode(text, type=cls)
 
+    @classmethod
+    def sum(cls, spans: Iterable["Figures"]) -> "Figures":
+        total = cls()
+        for span in spans:
+            total.add(span)
+        return total
+
     def add(self, other: "Figures") -> None:
         for name in self.__struct_fields__:
             mine, theirs = getattr(self, name), getattr(other, name)
             if not theirs:
                 continue
             if isinstance(theirs, dict):
-                setattr(self, name, dict(Counter(mine) + Counter(theirs)))
+                for key, count in theirs.items():
+                    mine[key] = mine.get(key, 0) + count
             elif name == "longest_open_since":
                 self.longest_open_since = min(mine or theirs, theirs)
             else:

@@ -4,16 +4,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db import connection, transaction
 
-from effects.models import Event
 from escalations.models.insight import Follower
 
 EVENTS_A_PASS = 20_000  # The sweeper's thread has timers to keep, so a pass must be short.
-SHARE = 0.05
+SHARE = 0.08
 """A follower rests so that it works for at most this share of the time. Past that it lags, and catches up later."""
 INTERVAL = 2.0
 _LEASH = 60.0  # The longest rest, whatever the clocks or a stalled disk say.
@@ -72,8 +71,9 @@ class Reader:
             self._pass((position, min(newest, self._first_unread(position) + EVENTS_A_PASS)), rest=False)
 
     def unread_since(self) -> datetime | None:
-        position = Follower.objects.filter(name=self.name).values_list("position", flat=True).first() or 0
-        return Event.objects.filter(id__gt=position).order_by("id").values_list("at", flat=True).first()
+        position = "SELECT coalesce(max(position), 0) FROM escalations_follower WHERE name = %s"
+        unread = rows(f"SELECT at FROM effects_event WHERE id > ({position}) ORDER BY id LIMIT 1", [self.name])
+        return datetime.fromtimestamp(unread[0][0], UTC) if unread else None
 
     def _standing(self) -> tuple[int, float, int]:
         [(position, rests_until, newest)] = rows(

@@ -68,7 +68,7 @@ def _read(span: Span, state: dict[str, Any]) -> Save:
 
     # A shelf starts after every run that is already indexed, so that shelves are in order of age.
     starts: list[float] = state.setdefault("shelves", [])
-    if state.get("filled", 0) >= TERMS_A_SHELF:
+    if state.get("filled", 0) >= TERMS_A_SHELF and state["newest"] > max(starts, default=0):
         starts.append(state["newest"] + 1e-3)
         state["filled"] = 0
     entries = [

@@ -51,6 +51,8 @@ def change(endpoint: Endpoint, url: str, *, events: Collection[str], allow_priva
 
 def rotate(endpoint: Endpoint, overlap_hours: float = OVERLAP_HOURS) -> str:
     """Returns a new secret. The old one signs beside it for `overlap_hours`, so the receiver misses nothing."""
+    if endpoint.kind != Endpoint.Kind.WEBHOOK:
+        raise ValidationError("Alerts are not signed, so there is no secret to rotate.")
     secret = _new_secret()
     expires_at = time.time() + overlap_hours * HOUR
     _row(endpoint).update(old_secret=F("secret"), old_secret_expires_at=expires_at, secret=seal(secret))

@@ -50,7 +50,7 @@ def attempt(delivery: Delivery) -> Attempt:
     except InvalidToken:
         record.error = "Its secret was encrypted with another secret key. Bring that key back, or rotate the secret."
     except Exception as error:
-        logger.exception("Delivery %d could not be sent", delivery.pk)
+        logger.exception("Delivery %s could not be sent", delivery.pk)
         record.error = f"It could not be sent ({type(error).__name__}). The worker's log has the details."
     reached("webhook.after_send")
     record.seconds = time.monotonic() - began

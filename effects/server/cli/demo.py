@@ -3,8 +3,11 @@
 import os
 import socket
 import tempfile
+import threading
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 import click
 
@@ -13,6 +16,7 @@ from effects.server import machine
 from effects.server.demo import client, tools
 from effects.server.demo.dilemmas import DILEMMAS
 from effects.server.demo.incidents import INCIDENTS, PATIENCE, holdings
+from effects.server.demo.receiver import Message, Receiver
 from effects.server.demo.shop import Shop
 
 from ._shared import clear_errors
@@ -26,21 +30,25 @@ GRACE_SECONDS = 5
 def command(check: bool, port: int | None) -> None:
     """Play three incidents with and without Quiesce, and leave escalations to try."""
     _forget_real_ledgers()
+    inbox: SimpleQueue[Message] = SimpleQueue()
     with (
         suppress(*() if check else (KeyboardInterrupt,)),
         clear_errors(),
         tempfile.TemporaryDirectory(prefix="quiesce-demo-") as data,
         Shop() as shop,
+        Receiver(inbox.put) as receiver,
         machine.prepared(tools.__name__, Path(data), port or _free_port(), GRACE_SECONDS) as here,
     ):
         from escalations.access import sign_in_link
+        from escalations.webhooks import endpoints
 
         click.echo(f"Starting a shop, and a throwaway ledger in {data}.\nJobs run {here.jobs}.")
+        _, receiver.secret = endpoints.add(receiver.url, allow_private=True, description="The demo's receiver")
         unprotected = _play_unprotected()
         os.environ[client.SHOP_URL] = shop.url
         here.start(tools.__name__, workers=1)
         ledger = Ledger(here.url, here.token)
-        surprises = _play_incidents(shop, ledger, unprotected) + _leave_dilemmas(shop, ledger)
+        surprises = _play_incidents(shop, ledger, unprotected) + _leave_dilemmas(shop, ledger) + _await_webhooks(inbox)
         if surprises:
             raise click.ClickException("The demo did not go as it should:\n" + "\n".join(surprises))
         if check:
@@ -48,6 +56,7 @@ def command(check: bool, port: int | None) -> None:
             return
         click.echo(f"\nThe shop is at {shop.url}. Ctrl-C stops everything and deletes the ledger.")
         click.secho(f"Open the queue. This link signs you in, once:\n  {sign_in_link()}", bold=True)
+        threading.Thread(target=_print_webhooks, args=(inbox,), daemon=True).start()
         here.supervisor.run_forever()
 
 
@@ -115,3 +124,21 @@ def _leave_dilemmas(shop: Shop, ledger: Ledger) -> list[str]:
         if (status, held) != ("escalated", dilemma.held):
             surprises.append(f"{dilemma.name} is {status} and left {held}, not {dilemma.held}.")
     return surprises
+
+
+def _await_webhooks(inbox: SimpleQueue[Message]) -> list[str]:
+    wanted = Counter({"run.finished": len(INCIDENTS), "escalation.opened": len(DILEMMAS)})
+    received: Counter[str] = Counter()
+    try:
+        while wanted - received:
+            received[inbox.get(timeout=PATIENCE)["type"]] += 1
+    except Empty:
+        return [f"These webhooks never came: {dict(wanted - received)}."]
+    listed = ", ".join(f"{count} {kind}" for kind, count in received.items())
+    click.echo(f"\nA receiver got these webhooks and verified their signatures: {listed}.")
+    return []
+
+
+def _print_webhooks(inbox: SimpleQueue[Message]) -> None:
+    while message := inbox.get():
+        click.echo(f"Verified a webhook: {message['type']}, for run {message['data'].get('run_id')}")

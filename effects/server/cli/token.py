@@ -1,7 +1,6 @@
 """`quiesce token`."""
 
 import click
-from django.utils import timezone
 
 from ._shared import echo_table, ledger_command
 
@@ -39,8 +38,8 @@ def list_tokens() -> None:
 @ledger_command()
 def revoke(name: str) -> None:
     """Stop accepting a token."""
-    from effects.models import Token
+    from effects import tokens
 
-    if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=timezone.now()):
+    if not tokens.revoke(name):
         raise click.ClickException(f"No token named {name!r} is in use. `quiesce token list` shows them.")
     click.echo(f"Revoked {name}.")

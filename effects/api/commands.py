@@ -1,0 +1,74 @@
+"""`POST /commands`: everything that a client says. `docs/protocol.md` describes it."""
+
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from ninja import Router
+
+from effects import store
+from effects.api import problems
+from effects.api.auth import QuickBearer, token_of
+from effects.api.batching import batcher
+from effects.core import limits, wire
+from effects.core.answers import Answer, Refused
+from effects.core.commands import Call, Command
+from effects.core.errors import InvalidRequest
+from effects.core.values import storable
+from effects.models import Role
+from effects.store import secrets
+from effects.store.connecting import using
+
+
+class _Envelope(msgspec.Struct):
+    commands: list[msgspec.Raw]
+
+
+router = Router(tags=["agents"])
+_open_envelope = msgspec.json.Decoder(_Envelope).decode
+(_REQUEST, _RESPONSE), _components = msgspec.json.schema_components(
+    [wire.Request, wire.Response], ref_template="#/components/schemas/wire.{name}"
+)
+SCHEMAS = {f"wire.{name}": schema for name, schema in _components.items()}
+
+
+@router.post(
+    "/commands",
+    auth=QuickBearer(Role.AGENT),
+    response=problems.responses(Any, 413, 422, 429),
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"application/json": {"schema": _REQUEST}}},
+        "responses": {200: {"content": {"application/json": {"schema": _RESPONSE}}}},
+    },
+)
+def send_commands(request: HttpRequest) -> HttpResponse:
+    """Apply commands in order. Each has its own answer, a refusal of one leaves the rest alone, and any may be resent."""
+    scope, decoded = token_of(request).scope, _decode(request.body)
+    writes = [_guarded(item) for item in decoded if type(item) not in (Refused, wire.Watch)]
+    written = iter(batcher.submit(writes, scope) if writes else ())
+    watched = store.watch(runs, scope) if (runs := {item.run for item in decoded if type(item) is wire.Watch}) else {}
+    answers: list[Any] = [
+        item if isinstance(item, Answer) else watched[item.run] if type(item) is wire.Watch else next(written)
+        for item in decoded
+    ]
+    now = using(lambda database: database.clock().now)
+    body = msgspec.json.encode(wire.Response(answers, now, settings.QUIESCE_HEARTBEAT_TIMEOUT))
+    return HttpResponse(body, content_type="application/json", headers={"Content-Length": len(body)})
+
+
+def _decode(body: bytes) -> list[Command | Refused]:
+    try:
+        texts = _open_envelope(body).commands
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise InvalidRequest(storable(f'The body must be {{"commands": [...]}}: {error}')) from None
+    if len(texts) > limits.BATCH_COMMANDS:
+        raise InvalidRequest(f"A request can have at most {limits.BATCH_COMMANDS:,} commands.")
+    return [wire.decode_command(text) for text in texts]
+
+
+def _guarded(command: Any) -> Command:
+    if type(command) is Call and command.args.unmasked is not None:
+        command.digest = secrets.keyed(command.digest)
+    guarded: Command = command
+    return guarded

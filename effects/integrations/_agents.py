@@ -1,0 +1,94 @@
+"""What every agent framework needs: finding a call's branch, knowing a declared tool, and words for the model."""
+
+import inspect
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
+from functools import cache
+
+from effects import (
+    EffectBudgetExceeded,
+    InvalidRequest,
+    KeyBusy,
+    Ledger,
+    LedgerUnavailable,
+    NoBranch,
+    NotFound,
+    SpeculativeEffectViolation,
+    Tool,
+    current_branch,
+)
+from effects.client import context
+
+BRANCH = "quiesce_branch"
+"""Where a framework's own state carries a branch's id, for calls made outside `with branch:`."""
+
+_CANNOT_CHANGE = "Nothing was changed, and trying again will not help. Say that you could not do it."
+# The other refusals already end by saying what to do.
+_ADVICE: dict[type[SpeculativeEffectViolation], str] = {
+    EffectBudgetExceeded: "Make no more changes. Say what is done and what is not.",
+    KeyBusy: "Nothing was changed. Choose something else, or try again later.",
+    LedgerUnavailable: "Nothing was changed. You may try again.",
+    InvalidRequest: "Nothing was changed. Correct the arguments before you try again.",
+    NoBranch: _CANNOT_CHANGE,
+    NotFound: _CANNOT_CHANGE,
+}
+
+
+class UndeclaredTool(SpeculativeEffectViolation):
+    """Nobody has said whether this tool changes the world."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} was not called: it has not been declared to Quiesce, so it may not run. "
+            "Do not call it again. Use another tool, or say that you could not do it."
+        )
+
+
+def explain(refusal: SpeculativeEffectViolation) -> str:
+    """What to tell the model in place of a result."""
+    return f"Refused ({type(refusal).__name__}). {refusal} {_ADVICE.get(type(refusal), '')}".rstrip()
+
+
+def names(trusted: Iterable[str]) -> frozenset[str]:
+    return frozenset([trusted] if isinstance(trusted, str) else trusted)
+
+
+def is_declared(function: object) -> bool:
+    """Whether this is a `Tool`, or a decorator's wrapper of one. Having a declared tool's name is not enough."""
+    return callable(function) and isinstance(inspect.unwrap(function, stop=lambda f: isinstance(f, Tool)), Tool)
+
+
+@contextmanager
+def calling(ledger: Ledger | None, carriers: Iterable[object], response: object) -> Iterator[None]:
+    """Make calls in the current branch, or else in the one whose id is in `carriers`, for one model response.
+
+    The same call made twice for a response is one effect. Call ids cannot say that: a model gives each copy of a call
+    its own, and reuses them for different calls.
+    """
+    branch_id = _carried(carriers)
+    with (ledger or _default_ledger()).branch(branch_id) if branch_id else nullcontext(), _asked_by(response):
+        yield
+
+
+@asynccontextmanager
+async def acalling(ledger: Ledger | None, carriers: Iterable[object], response: object) -> AsyncIterator[None]:
+    branch_id = _carried(carriers)
+    async with await (ledger or _default_ledger()).abranch(branch_id) if branch_id else nullcontext():
+        with _asked_by(response):
+            yield
+
+
+def _asked_by(response: object) -> AbstractContextManager[None]:
+    return context.from_origin(None if response is None else repr(response))
+
+
+@cache
+def _default_ledger() -> Ledger:
+    return Ledger()
+
+
+def _carried(carriers: Iterable[object]) -> str | None:
+    if current_branch() is not None:
+        return None
+    ids = (c.get(BRANCH) if isinstance(c, Mapping) else getattr(c, BRANCH, None) for c in carriers)
+    return next(filter(None, ids), None)

@@ -1,0 +1,100 @@
+"""LangChain agents and LangGraph graphs. Needs `quiesce[langchain]`."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import AgentMiddleware, AgentState
+from langchain.agents.middleware.types import OmitFromOutput
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
+from langgraph.runtime import Runtime, get_runtime
+from langgraph.types import Command
+
+from effects import Ledger, SpeculativeEffectViolation, current_branch
+
+from ._agents import BRANCH, UndeclaredTool, acalling, calling, explain, is_declared, names
+
+Reply = ToolMessage | Command[Any]
+
+
+class GateState(AgentState[Any]):
+    quiesce_branch: NotRequired[Annotated[str, OmitFromOutput]]
+
+
+class Gate(AgentMiddleware[GateState, Any]):
+    """Middleware for `create_agent`, and the source of a `ToolNode` for a graph of your own.
+
+    `trusted` names undeclared tools that may run all the same. `ledger` finds a branch by its id after a resume.
+    """
+
+    state_schema = GateState
+
+    def __init__(self, *, trusted: Collection[str] = (), ledger: Ledger | None = None) -> None:
+        self._trusted = names(trusted)
+        self._ledger = ledger
+
+    def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
+        return ToolNode(tools, wrap_tool_call=self.wrap_tool_call, awrap_tool_call=self.awrap_tool_call, **options)
+
+    def step(self, state: object) -> AbstractContextManager[None]:
+        """For a node that calls tools itself: when LangGraph runs the node again, its calls are replays."""
+        return calling(self._ledger, [state], _task())
+
+    def astep(self, state: object) -> AbstractAsyncContextManager[None]:
+        return acalling(self._ledger, [state], _task())
+
+    def before_agent(self, state: GateState, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        # In the state, the branch is checkpointed, so a resume needs nothing but its thread's id.
+        branch = current_branch()
+        return {BRANCH: branch.address} if branch else None
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]) -> Reply:
+        try:
+            self._require_declared(request.tool)
+            with calling(self._ledger, [request.state], _response(request)):
+                return handler(request)
+        except SpeculativeEffectViolation as refusal:
+            return _refused(request, refusal)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Reply]]
+    ) -> Reply:
+        try:
+            self._require_declared(request.tool)
+            async with acalling(self._ledger, [request.state], _response(request)):
+                return await handler(request)
+        except SpeculativeEffectViolation as refusal:
+            return _refused(request, refusal)
+
+    def _require_declared(self, tool: BaseTool | None) -> None:
+        if tool is None or tool.name in self._trusted:
+            return  # LangGraph itself answers a name that the model made up, with the list of real ones.
+        functions = [function for name in ("func", "coroutine") if (function := getattr(tool, name, None))]
+        if not functions or not all(map(is_declared, functions)):
+            raise UndeclaredTool(tool.name)
+
+
+def _task() -> str | None:
+    info = get_runtime().execution_info
+    return info.task_id if info else None
+
+
+def _response(request: ToolCallRequest) -> str | None:
+    """The id of the message that asked for the call, or else of the graph's step. Both survive a resume."""
+    state = request.state
+    messages = state.get("messages", ()) if isinstance(state, Mapping) else getattr(state, "messages", state)
+    for message in reversed(messages) if isinstance(messages, Sequence) else ():
+        asked = message.tool_calls if isinstance(message, AIMessage) else ()
+        if any(call["id"] == request.tool_call["id"] for call in asked):
+            if message.id:
+                return str(message.id)
+            break
+    step = request.runtime.execution_info
+    return step.checkpoint_id if step else None
+
+
+def _refused(request: ToolCallRequest, refusal: SpeculativeEffectViolation) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(explain(refusal), name=call["name"], tool_call_id=call["id"], status="error")

@@ -1,0 +1,60 @@
+"""Pydantic AI agents. Needs `quiesce[pydantic-ai]`."""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from pydantic_ai import ModelResponse, RunContext, ToolCallPart, ToolDefinition
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.toolsets.function import FunctionToolsetTool
+
+from effects import Ledger, SpeculativeEffectViolation, Staged
+
+from ._agents import UndeclaredTool, acalling, explain, is_declared, names
+
+
+@dataclass
+class Gate(AbstractCapability[Any]):
+    """A capability: `Agent(model, tools=[...], capabilities=[Gate()])`.
+
+    `trusted` names undeclared tools that may run all the same. `ledger` finds a branch by its id after a resume.
+    """
+
+    _: KW_ONLY
+    trusted: Collection[str] = ()
+    ledger: Ledger | None = None
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: Callable[[dict[str, Any]], Awaitable[Any]],
+    ) -> Any:
+        try:
+            if tool_def.name not in names(self.trusted) and not is_declared(_function(ctx, tool_def.name)):
+                raise UndeclaredTool(tool_def.name)
+            async with acalling(self.ledger, [ctx.metadata, ctx.deps], _response(ctx)):
+                result = await handler(args)
+        except SpeculativeEffectViolation as refusal:
+            # Not ModelRetry, which tells the model to try again and ends the run when it has.
+            raise ToolFailed(explain(refusal)) from refusal
+        return str(result) if isinstance(result, Staged) else result
+
+
+def _function(ctx: RunContext[Any], name: str) -> object:
+    """The Python function behind a tool, through any toolsets that combine or rename it."""
+    tool = ctx.tool_manager.tools.get(name) if ctx.tool_manager and ctx.tool_manager.tools else None
+    while source := getattr(tool, "source_tool", None):
+        tool = source
+    schema = getattr(tool.call_func, "__self__", None) if isinstance(tool, FunctionToolsetTool) else None
+    return getattr(schema, "function", None)
+
+
+def _response(ctx: RunContext[Any]) -> object:
+    """What names the latest model response, also once the history has been stored and loaded again."""
+    latest = next((message for message in reversed(ctx.messages) if isinstance(message, ModelResponse)), None)
+    return latest and (latest.timestamp.timestamp(), [call.tool_call_id for call in latest.tool_calls])

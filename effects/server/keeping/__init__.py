@@ -1,0 +1,1 @@
+"""Keeping data: backups, restoring them, and pruning what is settled."""

@@ -1,0 +1,88 @@
+"""Moving whole tables in and out, as a given set of migrations defined them."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+from django.db.models import DateTimeField, Model
+from django.db.models.fields import AutoFieldMixin
+
+from effects.server.keeping.archive import Rows
+
+Table = type[Model]
+
+# Who was signed in and which workers were alive will no longer be true.
+_LEFT_OUT = frozenset({"django_session", "effects_worker"})
+_ROWS_A_LINE = 200
+
+quote = connection.ops.quote_name
+
+
+def defined_by(migrations: Iterable[tuple[str, str]]) -> dict[str, Table]:
+    state = MigrationLoader(None).project_state(list(migrations))  # type: ignore[arg-type]
+    models = state.apps.get_models(include_auto_created=True)
+    kept = (model for model in models if model._meta.managed and not model._meta.proxy)
+    return {model._meta.db_table: model for model in kept if model._meta.db_table not in _LEFT_OUT}
+
+
+def columns(table: Table) -> list[str]:
+    return [str(field.column) for field in table._meta.concrete_fields]
+
+
+def dump(table: Table) -> Iterator[Rows]:
+    name, fields, names = table._meta.db_table, table._meta.concrete_fields, columns(table)
+    times = [place for place, field in enumerate(fields) if isinstance(field, DateTimeField)]
+    with connection.chunked_cursor() as cursor:
+        cursor.execute(f"SELECT {', '.join(map(quote, names))} FROM {quote(name)}")
+        while values := list(map(list, cursor.fetchmany(_ROWS_A_LINE))):
+            for row in values:
+                for place in times:
+                    row[place] = row[place] and _as_text(row[place])
+            yield Rows(name, names, values)
+
+
+def _as_text(moment: datetime) -> str:
+    """As SQLite stores it. PostgreSQL reads it in the connection's zone, which is UTC."""
+    return str(moment.replace(tzinfo=None))
+
+
+def load(rows: Rows) -> None:
+    target = f"{quote(rows.table)} ({', '.join(map(quote, rows.columns))})"
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows.values:
+                    copy.write_row(row)
+        else:
+            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(rows.columns))})", rows.values)
+
+
+def empty(table: Table) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {quote(table._meta.db_table)}")
+
+
+def last_id(table: Table) -> int | None:
+    """The highest id that the table has given out, if it numbers its rows."""
+    meta = table._meta
+    if not isinstance(meta.pk, AutoFieldMixin):
+        return None
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            sql = "SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, %s))"
+            cursor.execute(sql, [meta.db_table, meta.pk.column])
+        else:
+            cursor.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = %s", [meta.db_table])
+        found: int | None = cursor.fetchone()[0]
+    return found
+
+
+def continue_after(table: Table, last: int) -> None:
+    meta = table._meta
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s)", [meta.db_table, meta.pk.column, last])
+        else:
+            cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [meta.db_table])
+            cursor.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", [meta.db_table, last])

@@ -1,0 +1,48 @@
+"""What the store asks of a database. Rows move as the core's structs, since the ORM would cost more than the rules."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from django.db import DatabaseError
+
+from effects.core.batch import ScopedKey
+from effects.core.rows import Lease, Member, Run
+from effects.store.tables import Rows
+
+
+class Conflict(DatabaseError):
+    """Another transaction opened the same run first."""
+
+
+class Reading(NamedTuple):
+    """The database's time, with the `Clock` row."""
+
+    now: float
+    listening_at: float | None
+    downtime: float | None
+
+
+class Database(Protocol):
+    def transaction(self) -> AbstractContextManager[Any]: ...
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        """For a statement that both databases understand."""
+
+    def clock(self) -> Reading: ...
+
+    def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
+        """The runs of the `limit` steps that have been due longest for these versions of these tools."""
+
+    def runs(self, ids: Collection[str]) -> list[Run]: ...
+
+    def lock_runs(self, ids: Collection[str], skip_locked: bool = False) -> list[Run]: ...
+
+    def members(self, since: Mapping[str, int]) -> Iterable[Member]:
+        """The rows of each run that were written after its given revision, effects in order of `seq`."""
+
+    def lock_keys(self, keys: Collection[ScopedKey]) -> None: ...
+
+    def leases(self, keys: Collection[ScopedKey], since: float) -> list[Lease]: ...
+
+    def save(self, rows: Rows) -> None: ...

@@ -1,0 +1,114 @@
+"""The store on SQLite, whose one write lock stands in for the locks on runs and keys."""
+
+import fcntl
+import os
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from effects.core.batch import ScopedKey
+from effects.core.rows import Lease, Member, Run
+from effects.store.database import Reading
+from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows, Table
+
+_TABLES = (RUNS, *MEMBERS, EVENTS)
+_UPSERT = {
+    table: f"INSERT INTO {table.name} ({table.column_list}) VALUES ({', '.join('?' * len(table.columns))}) "
+    + table.on_conflict
+    for table in _TABLES
+}
+_SELECT = {table: "SELECT " + ", ".join(f'found."{column}"' for column in table.columns) for table in _TABLES}
+_JSON_PLACES = {table: [table.columns.index(column) for column in table.json_columns] for table in _TABLES}
+
+# CROSS JOIN fixes the order of the loops, so that each is an index lookup whatever the statistics say.
+_RUNS = f"{_SELECT[RUNS]} FROM json_each(?) wanted CROSS JOIN effects_run found ON found.id = wanted.value"
+_MEMBERS = {
+    table: f"{_SELECT[table]} FROM json_each(?) wanted CROSS JOIN {table.name} found "
+    f"ON run_id = wanted.key AND written > wanted.value {'ORDER BY seq' * ('seq' in table.columns)}"
+    for table in MEMBERS
+}
+_LEASES = f"""
+    {_SELECT[LEASES]} FROM json_each(?) wanted CROSS JOIN effects_lease found
+    ON scope = json_extract(wanted.value, '$[0]') AND found.key = json_extract(wanted.value, '$[1]')
+        AND matters_until >= ?
+"""
+_DUE = """
+    SELECT run_id FROM json_each(:tools) wanted CROSS JOIN effects_effect found ON found.rowid IN (
+        SELECT rowid FROM effects_effect
+        WHERE tool = json_extract(wanted.value, '$[0]') AND version = json_extract(wanted.value, '$[1]')
+            AND step IS NOT NULL AND due_at <= :now
+        ORDER BY due_at LIMIT :limit
+    ) ORDER BY due_at LIMIT :limit
+"""
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+class SQLite:
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
+        connection.ensure_connection()
+        self._connection, self._raw = connection, connection.connection
+        self._as_djangos_errors = connection.wrap_database_errors
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """SQLite polls for its lock, which starves a writer under load. The kernel hands this one over at once."""
+        with ExitStack() as stack:
+            if not self._connection.in_atomic_block:  # An outer transaction has SQLite's lock, so it must not wait.
+                turn = os.open(f"{self._connection.settings_dict['NAME']}-turn", os.O_CREAT | os.O_RDWR, 0o600)
+                stack.callback(os.close, turn)
+                fcntl.flock(turn, fcntl.LOCK_EX)
+            with transaction.atomic():
+                yield
+
+    def query(self, sql: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[tuple[Any, ...]]:
+        with self._as_djangos_errors:
+            found: list[tuple[Any, ...]] = self._raw.execute(sql, parameters).fetchall()
+        return found
+
+    def clock(self) -> Reading:
+        return Reading(time.time(), *self.query("SELECT max(listening_at), max(downtime) FROM effects_clock")[0])
+
+    def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
+        offered = _json([(tool, version) for tool, versions in tools.items() for version in versions])
+        return [run_id for (run_id,) in self.query(_DUE, {"tools": offered, "now": time.time(), "limit": limit})]
+
+    def runs(self, ids: Collection[str]) -> list[Run]:
+        return self._rows(RUNS, _RUNS, _json(ids))
+
+    def lock_runs(self, ids: Collection[str], skip_locked: bool = False) -> list[Run]:
+        return self.runs(ids)
+
+    def members(self, since: Mapping[str, int]) -> Iterable[Member]:
+        wanted = _json(since)
+        return chain.from_iterable(self._rows(table, sql, wanted) for table, sql in _MEMBERS.items())
+
+    def lock_keys(self, keys: Collection[ScopedKey]) -> None:
+        pass
+
+    def leases(self, keys: Collection[ScopedKey], since: float) -> list[Lease]:
+        return self._rows(LEASES, _LEASES, _json(keys), since)
+
+    def save(self, rows: Rows) -> None:
+        with self._as_djangos_errors:
+            for table, changed in rows.items():
+                values = [list(msgspec.structs.astuple(row)) for row in changed]
+                for place in _JSON_PLACES[table]:
+                    for row in values:
+                        row[place] = _json(row[place])
+                self._raw.executemany(_UPSERT[table], values)
+
+    def _rows(self, table: Table, sql: str, *parameters: object) -> list[Any]:
+        found = [dict(zip(table.columns, row, strict=False)) for row in self.query(sql, parameters)]
+        for column in table.json_columns:
+            for row in found:
+                row[column] = msgspec.json.decode(row[column])
+        return msgspec.convert(found, list[table.row], strict=False)  # type: ignore[name-defined]

@@ -1,0 +1,30 @@
+"""The uptime clock. Time in which no web process was listening counts against nobody's deadline or heartbeat."""
+
+from django.conf import settings
+
+from effects.models import Clock
+from effects.store.database import Database, Reading
+
+_MISSED_TICKS = 3
+
+
+def tick_seconds() -> float:
+    return min(0.5, float(settings.QUIESCE_HEARTBEAT_TIMEOUT) / 8)
+
+
+def downtime(clock: Reading) -> float:
+    if clock.listening_at is None or clock.downtime is None:
+        return 0
+    return clock.downtime + max(clock.now - clock.listening_at - _MISSED_TICKS * tick_seconds(), 0)
+
+
+def tick(database: Database) -> float:
+    """Record that this process is listening. Returns the database's time."""
+    with database.transaction():
+        clock = database.clock()
+        if clock.listening_at is None:
+            Clock.objects.bulk_create([Clock(listening_at=clock.now)], ignore_conflicts=True)
+        else:
+            # If another process has ticked since the reading, it has counted the same gap.
+            Clock.objects.filter(listening_at=clock.listening_at).update(listening_at=clock.now, downtime=downtime(clock))
+    return clock.now

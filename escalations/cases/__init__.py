@@ -1,0 +1,1 @@
+"""One escalation: what is known of it, how it is told, and its pages."""

@@ -1,0 +1,96 @@
+"""An escalation as JSON: for the API, and for the record of what a person saw. Payloads are masked as stored."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.urls import reverse
+from pydantic import BaseModel, Field
+
+from effects.core.words import Action, Cause, EscalationStatus, Fate, Finding, Outcome
+from effects.models import Escalation
+from escalations.cases import story
+from escalations.models.decisions import Decision
+
+
+class EscalatedEffect(BaseModel):
+    id: str
+    branch: str
+    tool: str
+    version: int
+    args: dict[str, Any]
+    keys: list[str]
+    issued_at: datetime | None
+    outcome: Outcome
+    fate: Fate
+    result: Any
+    finding: Finding | None
+    observed: Any
+    error: str
+
+
+class EscalationState(BaseModel):
+    """All that a decision rests on."""
+
+    id: str
+    revision: int
+    status: EscalationStatus
+    cause: Cause
+    summary: str
+    winner: str | None
+    effect: EscalatedEffect
+    corrective: dict[str, Any] | None
+    approvers: list[str] = Field(description="Who has approved this corrective so far.")
+    actions: list[Action]
+
+
+class EscalationOut(EscalationState):
+    url: str
+    run_id: str
+    scope: str
+    working: bool = Field(description="Something is under way that may settle it.")
+    assignee: str | None
+    opened_at: datetime
+    resolved_at: datetime | None
+    resolution: str
+
+
+class DecisionOut(BaseModel):
+    action: Action
+    revision: int
+    by: str
+    at: datetime
+    note: str
+    corrective: dict[str, Any] | None
+    saw: dict[str, Any]
+
+
+def _value(payload: str | None) -> Any:
+    return None if payload is None else json.loads(payload)
+
+
+def state(case: Escalation) -> EscalationState:
+    effect = case.effect
+    shown = {name: getattr(effect, name) for name in EscalatedEffect.model_fields if name != "branch"}
+    shown |= {name: _value(shown[name]) for name in ("args", "result", "observed")}
+    return EscalationState.model_validate(
+        {name: getattr(case, name) for name in ("id", "revision", "status", "cause", "approvers", "actions")}
+        | {
+            "summary": story.headline(case),
+            "winner": case.run.winner,
+            "effect": shown | {"branch": vars(case)["branch_name"]},
+            "corrective": _value(effect.proposal),
+        }
+    )
+
+
+def escalation(case: Escalation) -> EscalationOut:
+    rest = EscalationOut.model_fields.keys() - EscalationState.model_fields.keys() - {"url"}
+    url = settings.QUIESCE_PUBLIC_URL + reverse("escalation", args=[case.id])
+    return EscalationOut(**dict(state(case)), **{name: getattr(case, name) for name in rest}, url=url)
+
+
+def decision(record: Decision) -> DecisionOut:
+    fields = {name: getattr(record, name) for name in DecisionOut.model_fields}
+    return DecisionOut(**fields | {"corrective": _value(record.corrective), "saw": _value(record.saw)})

@@ -1,0 +1,63 @@
+"""What is open at this moment, read from the ledger's own indexes."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from django.db.models import Count
+
+from effects.core.leases import FOREVER
+from effects.core.words import ENDINGS, EscalationStatus, Status
+from effects.models import Escalation, Run
+from escalations.overview.following import rows
+
+KEYS_LISTED = 8
+UNDER_WAY = [status for status in Status if status not in ENDINGS and status is not Status.ESCALATED]
+_CONTENDED = f"""
+    SELECT top.*, (
+        SELECT run_id FROM effects_lease lease
+        WHERE lease.key = top.key AND lease.scope = top.scope AND matters_until >= %s AND status = 'held'
+        ORDER BY matters_until LIMIT 1
+    ) FROM (
+        SELECT scope, key, sum(waits) AS waiting, sum(1 - waits) AS staged, max(at) AS last_at FROM (
+            SELECT scope, key, 1 AS waits, queued_at AS at FROM effects_lease WHERE queued_at IS NOT NULL
+            UNION ALL
+            SELECT scope, key, 0, at FROM escalations_contention WHERE at >= %s
+        ) contention GROUP BY scope, key ORDER BY waiting DESC, staged DESC, last_at DESC LIMIT {KEYS_LISTED}
+    ) top ORDER BY waiting DESC, staged DESC, last_at DESC
+"""
+
+
+class Queue(NamedTuple):
+    size: int
+    oldest: datetime | None
+
+
+class ContendedKey(NamedTuple):
+    scope: str
+    key: str
+    waiting: int
+    """Runs that await it now."""
+    staged: int
+    """Recent calls that found it busy."""
+    last_at: datetime
+    holder: Run | None
+
+
+def queue() -> Queue:
+    cases = Escalation.objects.filter(status=EscalationStatus.OPEN)
+    return Queue(cases.count(), cases.order_by("opened_at").values_list("opened_at", flat=True).first())
+
+
+def runs_under_way() -> dict[str, int]:
+    # The exclusion is the condition of the index `run_by_status`.
+    runs = Run.objects.filter(status__in=UNDER_WAY).exclude(status=Status.COMMITTED)
+    return dict.fromkeys(UNDER_WAY, 0) | dict(runs.values_list("status").annotate(Count("status")))
+
+
+def contended_keys(since: float) -> list[ContendedKey]:
+    found = rows(_CONTENDED, [FOREVER, since])
+    holders = Run.objects.only("name", "status").in_bulk({row[-1] for row in found} - {None})
+    return [
+        ContendedKey(scope, key, waiting, staged, datetime.fromtimestamp(at, UTC), holders.get(holder))
+        for scope, key, waiting, staged, at, holder in found
+    ]

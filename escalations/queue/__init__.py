@@ -1,0 +1,1 @@
+"""Many escalations: finding them, and deciding them in bulk."""

@@ -1,0 +1,1 @@
+"""The parts of airline_replay.py: recorded trials, a reservation service, its tools, the races and the judge."""

@@ -1,0 +1,168 @@
+"""Editing a corrective loses nothing and shows no secret."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from enum import Enum
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+from effects.core import masking
+from effects.core.errors import InvalidRequest
+from effects.core.values import MASK
+from effects.models import Effect, Tool
+from escalations import correctives
+from escalations.cases.forms import ArgumentsForm
+from escalations.correctives import Catalogue, Draft
+
+
+class Size(Enum):
+    SMALL = 1
+    LARGE = 2
+
+
+class Address(BaseModel):
+    street: str
+
+
+class Typed(BaseModel, extra="forbid"):
+    count: int
+    price: Decimal
+    size: Size
+    urgent: bool
+    at: datetime
+    address: Address
+    text: str = "none given"
+    memo: str | None = "default"
+
+
+TYPED = Tool(name="ship", version=1, parameters=json.dumps(Typed.model_json_schema()), redact=[])
+FILLED = {
+    "count": "123456789012345678901234567890",
+    "price": "0.10",
+    "size": "2",
+    "urgent": "false",
+    "at": "2030-01-31T09:30:00Z",
+    "address": '{"street": "Straße"}',
+}
+CARDS = [{"name": "Ada", "number": "1111-2222"}, {"name": "Alan", "number": "3333-4444"}]
+
+
+def tool(name="pay", redact=(), **properties):
+    return Tool(name=name, version=1, parameters=json.dumps({"properties": properties}), redact=list(redact))
+
+
+@pytest.fixture
+def stray(monkeypatch):
+    """`stray(args, redact)` is an effect with those arguments, whose tool proposed to `pay` the same."""
+
+    def make(args, redact=()):
+        payloads = {
+            "args": masking.payload(args, redact),
+            "proposal": masking.payload({"tool": "pay", "version": 1, "args": args, "reason": "Owed"}, redact),
+        }
+        monkeypatch.setattr("effects.store.reveal", lambda _, field: payloads[field].unmasked or payloads[field].json)
+        return Effect(args=payloads["args"].json, proposal=payloads["proposal"].json)
+
+    return make
+
+
+def composed(effect, by, args):
+    payload = correctives.compose(effect, Draft(tool=by.name, args=args), by)
+    return json.loads(payload.json)["args"], json.loads(payload.unmasked or payload.json)["args"]
+
+
+def submitted(by, typed, args=None):
+    return ArgumentsForm({f"arg-{name}": text for name, text in typed.items()}, by, args or {})
+
+
+def test_the_form_gives_each_argument_its_type():
+    form = submitted(TYPED, FILLED | {"text": " two\r\nlines "})
+    assert form.is_valid(), form.errors
+    assert form.arguments() == {
+        "count": 123456789012345678901234567890,
+        "price": "0.10",
+        "size": 2,
+        "urgent": False,
+        "at": "2030-01-31T09:30:00Z",
+        "address": {"street": "Straße"},
+        "text": " two\nlines ",
+        "memo": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("count", "1.5"), ("count", ""), ("price", "ten"), ("size", "3"), ("at", "tomorrow"), ("address", "{}")],
+)
+def test_a_bad_argument_is_named(stray, name, text):
+    form = submitted(TYPED, FILLED | {name: text})
+    if form.is_valid():
+        with pytest.raises(correctives.BadArgument) as refusal:
+            composed(stray({}), TYPED, form.arguments())
+        form.refuse(refusal.value)
+    assert list(form.errors) == [name]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(anything=VALUES, text=st.text(), undeclared=VALUES)
+def test_fields_that_are_left_alone_give_back_the_same_values(anything, text, undeclared):
+    by = tool(anything={}, text={"type": "string"})
+    args = {"anything": anything, "text": text, "undeclared": undeclared}
+    as_a_browser_sends = {field.name: field.value().replace("\n", "\r\n") for field in ArgumentsForm(None, by, args)}
+    form = submitted(by, as_a_browser_sends, args)
+    assert form.is_valid(), form.errors
+    assert json.dumps(form.arguments()) == json.dumps(args)
+
+
+def test_an_unchanged_corrective_is_not_an_edit(stray):
+    effect = stray({"cents": 1, "card": "1111-2222"}, ["card"])
+    assert correctives.compose(effect, Draft(tool="pay", args={"card": MASK, "cents": 1}), tool()) is None
+
+
+def test_a_secret_stays_with_its_item_when_a_list_is_edited(stray):
+    shown, whole = composed(stray({"cards": CARDS}, ["number"]), tool(), {"cards": [{"name": "Alan", "number": MASK}]})
+    assert (shown, whole) == ({"cards": [{"name": "Alan", "number": MASK}]}, {"cards": CARDS[1:]})
+
+
+@pytest.mark.parametrize(
+    "edit", [{"cards": [{"name": "Grace", "number": MASK}]}, {"memo": f"Only {MASK}"}, {"elsewhere": MASK}]
+)
+def test_a_mask_that_could_stand_for_several_values_is_refused(stray, edit):
+    effect = stray({"cards": CARDS, "memo": "1111-2222 or 3333-4444"}, ["number"])
+    with pytest.raises(InvalidRequest, match="which hidden value"):
+        composed(effect, tool(), edit)
+
+
+def test_a_secret_passes_to_another_tool_only_if_that_tool_redacts_it(stray):
+    effect = stray({"card": "1111-2222"}, ["card"])
+    discreet, careless = tool("debit", ["card"], card={}), tool("log", card={})
+    assert composed(effect, discreet, {"card": MASK}) == ({"card": MASK}, {"card": "1111-2222"})
+    with pytest.raises(InvalidRequest, match="which hidden value"):
+        composed(effect, careless, {"card": MASK})
+
+
+def test_a_newly_typed_secret_is_masked_wherever_it_appears(stray):
+    shown, _ = composed(stray({}), tool(redact=["card"]), {"card": "5555-6666", "memo": "To 5555-6666"})
+    assert shown == {"card": MASK, "memo": f"To {MASK}"}
+
+
+def test_an_error_about_a_secret_does_not_quote_it(stray):
+    with pytest.raises(InvalidRequest, match="maxLength") as refusal:
+        composed(stray({"card": "1111-2222"}, ["card"]), tool(card={"maxLength": 4}), {"card": MASK})
+    assert "1111" not in str(refusal.value)
+
+
+def test_a_newer_versions_second_approver_covers_older_records():
+    catalogue = Catalogue([Tool(name="pay", version=1, approvers=1), Tool(name="pay", version=2, approvers=2)])
+    assert catalogue.approvals(Effect(tool="pay", version=1)) == 2

@@ -1,0 +1,72 @@
+"""Runs in given states, made in this process through the real store."""
+
+from effects import store
+from effects.core import commands as c
+from effects.core.answers import Refused
+from effects.core.masking import payload
+from effects.core.rows import Traits
+from effects.core.values import branch_id, keyed_run_id, new_id, new_run_id
+from effects.core.words import Action, Outcome
+from effects.models import Effect, Escalation
+
+IRREVERSIBLE = Traits(eager=True, settle=0)
+REVERSIBLE = Traits(reversible=True, checkable=True, settle=0)
+
+
+def submit(*commands):
+    answers = store.submit(commands).answers
+    assert not [answer for answer in answers if isinstance(answer, Refused)]
+    return answers
+
+
+def opened(name="book-table", key=None, **options):
+    run = keyed_run_id("", key) if key else new_run_id()
+    submit(c.Open(run, name, key, **options), c.Fork(run, "a"), c.Fork(run, "b"))
+    return run
+
+
+def call(run, branch, tool="issue_refund", args=None, *, traits=IRREVERSIBLE, key=None, outcome="issued_ok", redact=()):
+    """With no `outcome`, nothing is reported."""
+    effect = new_id(run)
+    arguments = payload(args or {"order": "A-1", "cents": 4200}, redact)
+    submit(c.Call(run, branch_id(run, branch), effect, tool, 1, traits, [key or effect], effect[-16:], arguments))
+    if outcome:
+        submit(c.Report(run, effect, Outcome(outcome)))
+    return effect
+
+
+def select(run, branch="b"):
+    submit(c.Select(run, branch_id(run, branch)))
+    return run
+
+
+def decide(run, action="report", by="ada", note="The customer may keep it."):
+    case = Escalation.objects.get(run=run, status="open")
+    submit(c.Decide(run, case.id, Action(action), case.revision, by, note))
+    return run
+
+
+def committed(**options):
+    run = opened(**options)
+    call(run, "b", "reserve_slot", {"slot": 8}, traits=REVERSIBLE)
+    return select(run)
+
+
+def escalated(tool="issue_refund", args=None, redact=(), **options):
+    """The loser made a call that has no undo."""
+    run = opened(**options)
+    call(run, "a", tool, args, redact=redact)
+    return select(run)
+
+
+def reported(*arguments, **options):
+    return decide(escalated(*arguments, **options))
+
+
+def reported_in_silence():
+    """Its caller went silent inside a refund, and a person reported that. The outcome may yet come."""
+    run = opened()
+    effect = call(run, "a", outcome=None)
+    submit(c.Distrust(run))
+    assert Effect.objects.get(id=effect).unreported
+    return decide(run), effect
