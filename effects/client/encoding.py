@@ -53,8 +53,12 @@ class Arguments:
             payload = masking.payload(plain, self._redact, secrets)
             self._require_round_trip(values, payload)
         except _UNSTORABLE as error:
-            raise InvalidRequest(f"{self._tool} was not called: its arguments cannot be stored: {_why(error)}") from None
-        return Encoded(values, payload, {*secrets, *masking.secrets_in(plain, self._redact)} if self._redact else secrets)
+            raise InvalidRequest(
+                f"{self._tool} was not called: its arguments cannot be stored: {_why(error)}"
+            ) from None
+        return Encoded(
+            values, payload, {*secrets, *masking.secrets_in(plain, self._redact)} if self._redact else secrets
+        )
 
     def decode(self, text: str) -> dict[str, Any]:
         try:

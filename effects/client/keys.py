@@ -35,7 +35,9 @@ class Keys:
 
     def of(self, args: Mapping[str, Any], secrets: Collection[str] = ()) -> list[str]:
         try:
-            keys = self._made_by(self._function, args) if self._function else [t.format_map(args) for t in self._templates]
+            keys = (
+                self._made_by(self._function, args) if self._function else [t.format_map(args) for t in self._templates]
+            )
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise self._refusal(f"its key cannot be made from these arguments ({type(error).__name__})") from error
         keys = sorted({key.replace("\0", "\\0") for key in keys if key})

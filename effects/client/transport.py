@@ -75,7 +75,9 @@ class Http:
             case 401:
                 return Denied(f"{ledger} does not know this token. Set QUIESCE_TOKEN to the one that `up` printed.")
             case 403:
-                return Denied(f"{ledger} takes calls only with an agent's token: `quiesce token add NAME --role agent`.")
+                return Denied(
+                    f"{ledger} takes calls only with an agent's token: `quiesce token add NAME --role agent`."
+                )
             case 413:
                 return TooLarge(f"{ledger}, or a proxy before it, refused the request as too large.")
             case 429:

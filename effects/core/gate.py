@@ -36,7 +36,11 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
         return _join(batch, book, branch, call, earlier)
 
     reason = _reason_to_stage(book, branch, call)
-    if reason is None and call.traits.exclusive and (link := chains.same_next_link(book, branch.id, call.keys, call.digest)):
+    if (
+        reason is None
+        and call.traits.exclusive
+        and (link := chains.same_next_link(book, branch.id, call.keys, call.digest))
+    ):
         # A result that could not be stored cannot be handed over. The call is staged, and shared if its branch wins.
         if link.outcome is Outcome.ISSUED_UNKNOWN and link.leased:
             return _await(batch, book, link)

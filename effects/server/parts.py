@@ -24,7 +24,7 @@ def web(host: str, port: int, processes: int = 1) -> Part:
         "blocking-threads": WEB_THREADS,
         "blocking-threads-idle-timeout": 600,  # A thread takes its database connection with it.
         "workers-kill-timeout": 5,
-        "log-level": "warning",
+        "log-level": "error",  # Its warnings are about threads that outnumber cores, which ours mostly do not use.
     }
     flags = [f"--{name}={value}" for name, value in options.items()]
     return Part("web", [*PYTHON, "granian", *flags, "--respawn-failed-workers", "effects.server.wsgi:application"])

@@ -53,7 +53,9 @@ def changes(batch: Batch) -> Rows:
             by_kind[Run].append(book.run)
             for row in book.unsaved.values():
                 if type(row) is Effect and row.secrets:
-                    row = msgspec.structs.replace(row, secrets={field: seal(text) for field, text in row.secrets.items()})
+                    row = msgspec.structs.replace(
+                        row, secrets={field: seal(text) for field, text in row.secrets.items()}
+                    )
                 by_kind[type(row)].append(row)
             book.mark_saved()
     rows: Rows = {table: by_kind[table.row] for table in (RUNS, *MEMBERS)} | {EVENTS: batch.events}

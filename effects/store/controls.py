@@ -29,4 +29,6 @@ def narrow(offer: Offer, commands: Sequence[Command]) -> Offer:
         if control.paused or control.cap is not None
     }
     free = min(offer.free, room.pop(ToolControl.EVERY_TOOL, offer.free))
-    return Offer(offer.worker, {tool: known for tool, known in offer.tools.items() if room.get(tool, 1) > 0}, free, room)
+    return Offer(
+        offer.worker, {tool: known for tool, known in offer.tools.items() if room.get(tool, 1) > 0}, free, room
+    )

@@ -26,5 +26,7 @@ def tick(database: Database) -> float:
             Clock.objects.bulk_create([Clock(listening_at=clock.now)], ignore_conflicts=True)
         else:
             # If another process has ticked since the reading, it has counted the same gap.
-            Clock.objects.filter(listening_at=clock.listening_at).update(listening_at=clock.now, downtime=downtime(clock))
+            Clock.objects.filter(listening_at=clock.listening_at).update(
+                listening_at=clock.now, downtime=downtime(clock)
+            )
     return clock.now
