@@ -1,7 +1,7 @@
 """Everything that a person does to an escalation. The pages and the API both come through here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db import transaction
 
@@ -47,6 +47,7 @@ def decide_each(
     """Decide in one transaction, and return each choice's refusal or None. One refusal does not stop the rest."""
     if len(choices) > BULK_LIMIT:
         raise InvalidRequest(f"At most {BULK_LIMIT} escalations can be decided at once.")
+    choices = [replace(choice, escalation=storable(choice.escalation)) for choice in choices]
     cases = queries.cases(scope).in_bulk([choice.escalation for choice in choices])
     tools = Catalogue.of(
         [name for case in cases.values() for name in queries.tools_involved(case)]

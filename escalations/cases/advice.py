@@ -197,7 +197,9 @@ class Adviser:
             return [ask] if effect.finding == Finding.CHANGED or last_action == Action.CHECK else [check, ask]
         if cause in (Cause.FAILING, Cause.REJECTED, Cause.REFUSED):
             return [approve, retry]
-        unseen: list[tuple[Action, str]] = [check] if cause in (Cause.LATE, Cause.RESTORED) and effect.finding is None else []
+        unseen: list[tuple[Action, str]] = (
+            [check] if cause in (Cause.LATE, Cause.RESTORED) and effect.finding is None else []
+        )
         answerable = cause in (Cause.IRREVERSIBLE, Cause.CORRECTIVE_FAILED, Cause.LATE) and last_action != Action.REJECT
         return [approve, *unseen, *([write] if answerable else [])]
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 
 from effects.core.words import Action, Cause, EscalationStatus, Fate, Finding, Outcome
 from effects.models import Escalation
-from escalations.cases import story
-from escalations.models.decisions import Decision
+from escalations.cases import history, story
+from escalations.models.decisions import Decision, Note
 
 
 class EscalatedEffect(BaseModel):
@@ -66,6 +66,17 @@ class DecisionOut(BaseModel):
     saw: dict[str, Any]
 
 
+class NoteOut(BaseModel):
+    by: str
+    at: datetime
+    text: str
+
+
+class EscalationInFull(EscalationOut):
+    decisions: list[DecisionOut] = Field(description=f"The latest {history.ENTRIES_READ}, oldest first.")
+    notes: list[NoteOut] = Field(description=f"The latest {history.ENTRIES_READ}, oldest first.")
+
+
 def _value(payload: str | None) -> Any:
     return None if payload is None else json.loads(payload)
 
@@ -94,3 +105,15 @@ def escalation(case: Escalation) -> EscalationOut:
 def decision(record: Decision) -> DecisionOut:
     fields = {name: getattr(record, name) for name in DecisionOut.model_fields}
     return DecisionOut(**fields | {"corrective": _value(record.corrective), "saw": _value(record.saw)})
+
+
+def note(record: Note) -> NoteOut:
+    return NoteOut.model_validate(record, from_attributes=True)
+
+
+def in_full(case: Escalation) -> EscalationInFull:
+    return EscalationInFull(
+        **dict(escalation(case)),
+        decisions=[decision(record) for record in reversed(history.decisions(case))],
+        notes=[note(record) for record in reversed(history.notes(case))],
+    )

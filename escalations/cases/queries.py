@@ -12,7 +12,7 @@ from django.db.models import Count, F, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from effects.core.errors import NotFound
-from effects.core.values import branch_id
+from effects.core.values import branch_id, storable
 from effects.core.words import BranchStatus, EscalationStatus, Fate, Mode
 from effects.models import Effect, Escalation, Tool, ToolControl, Worker
 from escalations import correctives
@@ -49,6 +49,7 @@ def cases(scope: str | None = None) -> QuerySet[Escalation]:
 
 
 def get(case_id: str, scope: str | None = None) -> Escalation:
+    case_id = storable(case_id)
     try:
         return cases(scope).get(id=case_id)
     except Escalation.DoesNotExist:
