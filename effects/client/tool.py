@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast
 
 import msgspec
 
@@ -64,6 +64,10 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         flow = calling.call(self, args, kwargs)
         return cast(R, flows.arun(flow) if self._is_async else flows.run(flow))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        """Makes `inspect.isroutine` true. Without it, the OpenAI Agents SDK refuses a tool as an unknown wrapper."""
+        return self
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
