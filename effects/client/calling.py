@@ -9,7 +9,13 @@ from effects.client.flows import Flow, Invoke, Pause
 from effects.client.records import Effect
 from effects.core import answers
 from effects.core.commands import Call, Confirm, Looked, Report, Snapshot, Withdraw
-from effects.core.errors import KeyBusy, LedgerUnavailable, NoBranch, UnkeyedSpeculativeEffect
+from effects.core.errors import (
+    KeyBusy,
+    LedgerUnavailable,
+    NoBranch,
+    SpeculativeEffectViolation,
+    UnkeyedSpeculativeEffect,
+)
 from effects.core.points import reached
 from effects.core.values import fingerprint, new_id, new_run_id
 from effects.core.words import Outcome
@@ -56,7 +62,7 @@ def _mutate(tool: "Tool[..., Any]", branch: "Branch", given: dict[str, Any]) -> 
     stored = {name: value for name, value in given.items() if name not in options.inject} if options.inject else given
     values, payload, secrets = codecs.args.encode(stored)
     injected = tool.injected(run.scope, given)
-    origin = context.origin.get()
+    origin = context.origin_name()
     request = Call(
         run.id,
         branch.address,
@@ -94,6 +100,8 @@ def _ask_the_gate(branch: "Branch", request: Call, wait: float | None) -> "Flow[
         reply = branch.channel.ask(request)
         try:
             answer = yield reply
+            if context.is_abandoned():
+                raise SpeculativeEffectViolation(f"{request.tool} was not called: its caller had stopped waiting.")
             if not isinstance(answer, answers.Pending):
                 break
             if answer.awaits is None and time.monotonic() - began >= (wait or 0):
@@ -148,7 +156,9 @@ def _issue(
         branch.tell(outcomes.raised(tool, branch.run.id, record.id, error, secrets))
         raise
     reached("client.after_call")
-    branch.tell(outcomes.returned(tool, branch.run.id, record.id, result, secrets))
+    report = outcomes.returned(tool, branch.run.id, record.id, result, secrets)
+    report.delivered = not context.is_abandoned()
+    branch.tell(report)
     return result
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from effects.client.records import Effect
@@ -19,9 +20,15 @@ class Entered(NamedTuple):
     outer: "Entered | None"
 
 
+@dataclass(slots=True)
+class Origin:
+    name: str | None
+    abandoned: bool = False
+
+
 entered: ContextVar[Entered | None] = ContextVar("quiesce.branch", default=None)
 effect: ContextVar[Effect | None] = ContextVar("quiesce.effect", default=None)
-origin: ContextVar[str | None] = ContextVar("quiesce.origin", default=None)
+origin: ContextVar[Origin | None] = ContextVar("quiesce.origin", default=None)
 is_direct: ContextVar[bool] = ContextVar("quiesce.direct", default=False)
 
 
@@ -51,6 +58,24 @@ def direct() -> AbstractContextManager[None]:
     return holding(is_direct, True)
 
 
-def from_origin(name: str | None) -> AbstractContextManager[None]:
-    """Name the model response that asks for these calls. The same call from the same origin is a replay."""
-    return holding(origin, name)
+@contextmanager
+def from_origin(name: str | None) -> Iterator[None]:
+    """Name the model response that asks for these calls. The same call from the same origin is a replay.
+
+    Cancelling the block does not stop a call in another thread, but nobody will be given that call's result.
+    """
+    asking = Origin(name)
+    try:
+        with holding(origin, asking):
+            yield
+    except BaseException:
+        asking.abandoned = True
+        raise
+
+
+def origin_name() -> str | None:
+    return asking.name if (asking := origin.get()) else None
+
+
+def is_abandoned() -> bool:
+    return (asking := origin.get()) is not None and asking.abandoned

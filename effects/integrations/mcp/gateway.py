@@ -31,7 +31,7 @@ CALLS_AT_ONCE = 256
 def meta() -> dict[str, Any]:
     """The `_meta` that puts an MCP client's call in the current branch."""
     branch = current_branch()
-    entries = {BRANCH_META: branch and branch.id, ORIGIN_META: context.origin.get()}
+    entries = {BRANCH_META: branch and branch.id, ORIGIN_META: context.origin_name()}
     return {name: value for name, value in entries.items() if value}
 
 
