@@ -22,6 +22,7 @@ from effects.client import registry
 from effects.client.pump import Retire
 from effects.client.shift import BEATS_PER_TIMEOUT, Claim, Finished, Shift
 from effects.core.values import storable
+from effects.loading import load_tools
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Steps:
 
 
 def run(tools_module: str) -> None:
-    tools = registry.load(tools_module)
+    tools = load_tools(tools_module)
     shift = Shift(
         f"{socket.gethostname()[:100]}:{os.getpid()}",
         tools,

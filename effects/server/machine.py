@@ -15,7 +15,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import connection
 
-from effects.client import registry
+from effects.loading import load_tools
 from effects.server import parts, preflight
 from effects.server.data import REDIS_LINK, announce, kept_secret, private_file, start_django
 from effects.server.supervisor import Supervisor, supervising
@@ -58,7 +58,7 @@ def prepared(tools: str, data: Path, port: int, grace: float) -> Iterator[Machin
         token = os.environ.get("QUIESCE_TOKEN", "").strip() or kept_secret(data / "agent-token", tokens.new_secret)
         # A tools module may make its own `Ledger()` as it is imported.
         os.environ.update(QUIESCE_URL=url, QUIESCE_TOKEN=token)
-        registry.load(tools)
+        load_tools(tools)
         if not preflight.is_migrated():
             call_command("migrate", interactive=False, skip_checks=True, verbosity=0)
         tokens.adopt("up", token)

@@ -27,7 +27,7 @@ data_option = click.option(
     help="The folder for the SQLite ledger and this machine's secrets.",
 )
 tools_option = click.option(
-    "--tools", required=True, metavar="MODULE", help="The module that declares your tools, importable from here."
+    "--tools", required=True, metavar="MODULE", help="Your tools module, importable from here, or an MCP policy."
 )
 port_option = click.option("--port", type=click.IntRange(1, 65535), default=8000, help="The port to listen on.")
 workers_option = click.option("--workers", type=click.IntRange(1, 64), default=1, help="How many workers to run.")

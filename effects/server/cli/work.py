@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 from django.conf import settings
 
-from effects.client import registry
+from effects.loading import load_tools
 from effects.server import parts, preflight
 from effects.server.supervisor import supervising
 
@@ -20,7 +20,7 @@ from ._shared import grace_option, ledger_command, tools_option, workers_option
 def command(tools: str, workers: int, grace: float) -> None:
     """Run checks, undos, staged calls and webhooks, without the web process."""
     preflight.require_deployment()
-    registry.load(tools)
+    load_tools(tools)
     with suppress(KeyboardInterrupt), supervising(grace) as supervisor:
         supervisor.start(*parts.workers(tools, workers))
         jobs = "RQ workers" if settings.REDIS_URL else "threads, since REDIS_URL is not set"
