@@ -5,8 +5,10 @@ from django.urls import include, path
 from effects.api import api
 from effects.server import health
 from escalations.api import router
+from escalations.reports.api import router as reports
 
 api.add_router("", router)
+api.add_router("", reports)
 
 urlpatterns = [
     path("api/v1/", api.urls),
