@@ -1,6 +1,7 @@
 """This thread's database."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from django.db import InterfaceError, OperationalError, connections
@@ -30,3 +31,8 @@ def using(act: Callable[[Database], T]) -> T:
             raise
         connection.close_if_unusable_or_obsolete()
     return act(kind(connection))
+
+
+def taking_turns() -> AbstractContextManager[Any]:
+    """`transaction.atomic` for a frequent writer of other tables, which the store's own would starve on SQLite."""
+    return using(lambda database: database.transaction())
