@@ -22,6 +22,10 @@ from effects.server.demo.shop import Shop
 from ._shared import clear_errors
 
 GRACE_SECONDS = 5
+SETTINGS = {
+    "QUIESCE_HEARTBEAT_TIMEOUT": "3",  # The first incident waits this long for an agent that was killed.
+    "QUIESCE_LOG_LEVEL": "ERROR",  # Workers would warn of the failures that the story stages.
+}
 
 
 @click.command("demo")
@@ -30,6 +34,7 @@ GRACE_SECONDS = 5
 def command(check: bool, port: int | None) -> None:
     """Play three incidents with and without Quiesce, and leave escalations to try."""
     _forget_real_ledgers()
+    os.environ.update(SETTINGS)
     inbox: SimpleQueue[Message] = SimpleQueue()
     with (
         suppress(*() if check else (KeyboardInterrupt,)),
