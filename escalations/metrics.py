@@ -53,7 +53,9 @@ def _gauge(name: str, meaning: str, values: Mapping[Any, float] | float, *labels
     return _filled(GaugeMetricFamily(f"quiesce_{name}", meaning, labels=labels), values, len(labels))
 
 
-def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[Any, float] | float, labels: int) -> Metric:
+def _filled(
+    family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[Any, float] | float, labels: int
+) -> Metric:
     """A key holds its labels' values, joined by spaces as in `Figures`."""
     for key, value in sorted(values.items()) if isinstance(values, Mapping) else [("", values)]:
         family.add_metric(str(key).split(" ", labels - 1)[:labels], value)

@@ -10,7 +10,6 @@ class Follower(models.Model):
 
     name = Identifier(primary_key=True)
     position = models.BigIntegerField(default=0, help_text="The id of the last event that it has read.")
-    rests_until = models.FloatField(default=0)
     state = models.JSONField(default=dict)
 
 
@@ -24,11 +23,12 @@ class Tally(models.Model):
 
 
 class Contention(models.Model):
-    """A call that was staged because its key was busy. Only the latest are kept."""
+    """Calls that were staged within one minute because their key was busy. Only the latest rows are kept."""
 
     scope = models.TextField()
     key = models.TextField()
     at = Moment()
+    calls = models.IntegerField()
 
 
 class Term(models.Model):

@@ -39,7 +39,9 @@ def examine() -> Iterator[Finding]:
 def _database() -> Iterator[tuple[Level, str]]:
     if connection.vendor == "postgresql":
         yield "ok", "PostgreSQL answers, and has this version's tables."
-        for [name] in rows("SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"):
+        for [name] in rows(
+            "SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
+        ):
             yield "warning", f"{name} is off, so a crash can lose the record of a call that was made. Turn it on."
         return
     free = shutil.disk_usage(settings.QUIESCE_DATA).free

@@ -1,4 +1,4 @@
-"""Reading the ledger's events after they commit, each exactly once, in a bounded share of the time."""
+"""Reading the ledger's events after they commit, each exactly once."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,13 +9,12 @@ from typing import Any
 
 from django.db import connection, transaction
 
+from effects.store.connecting import taking_turns
 from escalations.models.insight import Follower
 
-EVENTS_A_PASS = 20_000  # The sweeper's thread has timers to keep, so a pass must be short.
-SHARE = 0.08
-"""A follower rests so that it works for at most this share of the time. Past that it lags, and catches up later."""
-INTERVAL = 2.0
-_LEASH = 60.0  # The longest rest, whatever the clocks or a stalled disk say.
+EVENTS_A_PASS = 20_000  # A page may make a pass, so it must be short.
+INTERVAL = 5.0
+_POSITION = "SELECT coalesce(max(position), 0) FROM escalations_follower WHERE name = %s"
 _WRITERS = """
     SELECT virtualtransaction FROM pg_locks
     WHERE relation = 'effects_event'::regclass AND mode = 'RowExclusiveLock' AND pid <> pg_backend_pid()
@@ -50,61 +49,38 @@ class Reader:
     looked_at: float = -INTERVAL
 
     def sweep(self) -> None:
-        if time.monotonic() - self.looked_at >= INTERVAL:
+        if time.monotonic() - self.looked_at >= INTERVAL and self.refresh():
             self.looked_at = time.monotonic()
-            self.refresh()
 
-    def refresh(self) -> None:
-        """Make one pass, if there is news and the share of time allows."""
-        position, rests_until, newest = self._standing()
-        if position < newest and not 0 < rests_until - time.time() <= _LEASH:
-            last = min(newest, self._first_unread(position) + EVENTS_A_PASS)
-            if self._pass((position, last)) and last < newest:
-                self.looked_at = -INTERVAL
+    def refresh(self) -> bool:
+        """Make one pass if there is news. Returns whether everything has been read."""
+        [(position, newest)] = rows(f"SELECT ({_POSITION}), coalesce(max(id), 0) FROM effects_event", [self.name])
+        if position >= newest:
+            return True
+        [(first,)] = rows("SELECT min(id) FROM effects_event WHERE id > %s", [position])  # Pruning leaves gaps.
+        last = min(newest, (first or position) + EVENTS_A_PASS)
+        return self._pass((position, last)) and last == newest
 
     def catch_up(self) -> None:
-        """Read everything now, without resting."""
-        while True:
-            position, _, newest = self._standing()
-            if position >= newest:
-                return
-            self._pass((position, min(newest, self._first_unread(position) + EVENTS_A_PASS)), rest=False)
+        while not self.refresh():
+            pass
 
     def unread_since(self) -> datetime | None:
-        position = "SELECT coalesce(max(position), 0) FROM escalations_follower WHERE name = %s"
-        unread = rows(f"SELECT at FROM effects_event WHERE id > ({position}) ORDER BY id LIMIT 1", [self.name])
+        unread = rows(f"SELECT at FROM effects_event WHERE id > ({_POSITION}) ORDER BY id LIMIT 1", [self.name])
         return datetime.fromtimestamp(unread[0][0], UTC) if unread else None
 
-    def _standing(self) -> tuple[int, float, int]:
-        [(position, rests_until, newest)] = rows(
-            "SELECT max(position), max(rests_until), (SELECT max(id) FROM effects_event) "
-            "FROM escalations_follower WHERE name = %s",
-            [self.name],
-        )
-        return position or 0, rests_until or 0, newest or 0
-
-    def _first_unread(self, position: int) -> int:
-        """Pruning leaves gaps in the ids."""
-        return rows("SELECT min(id) FROM effects_event WHERE id > %s", [position])[0][0] or position
-
-    def _pass(self, span: Span, rest: bool = True) -> bool:
+    def _pass(self, span: Span) -> bool:
         follower, _ = Follower.objects.get_or_create(name=self.name)
         with _turn_to_read(self.name) as granted:
-            if not granted:
+            if not granted or follower.position != span[0]:
                 return False
-            began = time.monotonic()
             save = self.read(span, follower.state)
-            spent = time.monotonic() - began
-            with transaction.atomic():
-                began = time.monotonic()  # Waiting for SQLite's write lock costs the ledger nothing.
-                mine = Follower.objects.filter(name=self.name)
+            with taking_turns():
                 # Another process may have read the same span meanwhile. Only the first to get here saves it.
-                if not mine.filter(position=span[0]).update(position=span[1], state=follower.state):
-                    return False
-                save()
-                spent += time.monotonic() - began
-                mine.update(rests_until=time.time() + min(spent * (1 / SHARE - 1), _LEASH) * rest)
-        return True
+                unmoved = Follower.objects.filter(name=self.name, position=span[0])
+                if first := bool(unmoved.update(position=span[1], state=follower.state)):
+                    save()
+                return first
 
 
 @contextmanager
@@ -113,8 +89,7 @@ def _turn_to_read(name: str) -> Iterator[bool]:
         yield True  # Writers take turns, so ids commit in order. A transaction here would hold them up.
         return
     with transaction.atomic():
-        # Compiling a query would take longer than running it.
-        [(alone, _)] = rows("SELECT pg_try_advisory_xact_lock(hashtext(%s), 0), set_config('jit', 'off', true)", [name])
+        [(alone,)] = rows("SELECT pg_try_advisory_xact_lock(hashtext(%s), 0)", [name])
         yield alone and _earlier_writers_finish()
 
 

@@ -18,10 +18,10 @@ _CONTENDED = f"""
         WHERE lease.key = top.key AND lease.scope = top.scope AND matters_until >= %s AND status = 'held'
         ORDER BY matters_until LIMIT 1
     ) FROM (
-        SELECT scope, key, sum(waits) AS waiting, sum(1 - waits) AS staged, max(at) AS last_at FROM (
-            SELECT scope, key, 1 AS waits, queued_at AS at FROM effects_lease WHERE queued_at IS NOT NULL
+        SELECT scope, key, sum(waits) AS waiting, sum(calls) AS staged, max(at) AS last_at FROM (
+            SELECT scope, key, 1 AS waits, 0 AS calls, queued_at AS at FROM effects_lease WHERE queued_at IS NOT NULL
             UNION ALL
-            SELECT scope, key, 0, at FROM escalations_contention WHERE at >= %s
+            SELECT scope, key, 0, calls, at FROM escalations_contention WHERE at >= %s
         ) contention GROUP BY scope, key ORDER BY waiting DESC, staged DESC, last_at DESC LIMIT {KEYS_LISTED}
     ) top ORDER BY waiting DESC, staged DESC, last_at DESC
 """

@@ -67,59 +67,48 @@ def _count_effects(span: Span, minutes: ByMinute, total: Figures) -> None:
             total.undo_seconds += seconds or 0
 
 
-def _count_attempts(span: Span, minutes: ByMinute) -> None:
-    """An undo that its own check stops is never reported, so checks count too once an undo has begun."""
+def _count_the_rest(span: Span, minutes: ByMinute) -> list[Contention]:
+    """All in one scan, since these events are few or alike. Returns the calls that found their key busy."""
+    # An undo that its own check stops is never reported, so checks count too once an undo has begun.
     sql = f"""
-        SELECT {_minute()}, type, data, count(*) FROM effects_event event
+        SELECT max(at), type, data, CASE type
+            WHEN 'effect.staged' THEN (SELECT scope FROM effects_run WHERE id = event.run_id)
+        END, CASE type
+            WHEN 'escalation.resolved' THEN (
+                SELECT max(opened_at) FROM effects_escalation
+                WHERE run_id = event.run_id AND effect_id = event.subject AND opened_at <= event.at
+            )
+        END, count(*)
+        FROM effects_event event
         WHERE {IN_SPAN} AND (
-            type IN ('undo.reported', 'undo.refused', 'budget.refused')
+            type IN ('undo.reported', 'undo.refused', 'budget.refused', 'escalation.opened', 'escalation.resolved')
+            OR type = 'effect.staged' AND data LIKE %s
             OR type = 'effect.checked' AND (
                 SELECT started_at FROM effects_compensation WHERE effect_id = event.subject
             ) <= event.at
         )
-        GROUP BY 1, 2, 3
+        GROUP BY {_minute()}, 2, 3, 4, 5 ORDER BY 1
     """
-    for minute, kind, data, count in rows(sql, span):
-        figures = minutes[int(minute)]
+    contentions = []
+    for at, kind, data, scope, opened_at, count in rows(sql, (*span, f"%{_BUSY}%")):
+        figures = minutes[int(at // MINUTE)]
         match kind, json.loads(data):
             case "budget.refused", {"budget": budget, "tool": tool}:
                 figures.refusals += count
                 _bump(figures.refusals_by_tool, f"{budget} {tool}", count)
             case "undo.reported", {"outcome": outcome}:
                 _bump(figures.undos, "done" if outcome == Outcome.ISSUED_OK else "failed", count)
-            case "undo.refused", _:
-                _bump(figures.undos, "refused", count)
-            case "effect.checked", {"finding": Finding.CHANGED}:
+            case ("undo.refused", _) | ("effect.checked", {"finding": Finding.CHANGED}):
                 _bump(figures.undos, "refused", count)
             case "effect.checked", {"finding": None}:
                 _bump(figures.undos, "failed", count)
-
-
-def _count_escalations(span: Span, minutes: ByMinute) -> None:
-    sql = f"""
-        SELECT type, at, CASE WHEN type = 'escalation.resolved' THEN (
-            SELECT max(opened_at) FROM effects_escalation
-            WHERE run_id = event.run_id AND effect_id = event.subject AND opened_at <= event.at
-        ) END
-        FROM effects_event event WHERE {IN_SPAN} AND type IN ('escalation.opened', 'escalation.resolved')
-    """
-    for kind, at, opened_at in rows(sql, span):
-        figures = minutes[int(at // MINUTE)]
-        if kind == "escalation.opened":
-            figures.opened += 1
-        elif opened_at is not None:
-            figures.add(Figures(resolved=1, resolving_seconds=at - opened_at, longest_open_since=opened_at))
-
-
-def _contentions(span: Span) -> list[Contention]:
-    sql = f"""
-        SELECT (SELECT scope FROM effects_run WHERE id = event.run_id), data, at FROM effects_event event
-        WHERE {IN_SPAN} AND type = 'effect.staged' AND data LIKE %s ORDER BY id DESC LIMIT {CONTENTIONS_KEPT}
-    """
-    return [
-        Contention(scope=scope or "", key=json.loads(data)["reason"].rpartition(_BUSY)[0], at=at)
-        for scope, data, at in reversed(rows(sql, (*span, f"%{_BUSY}%")))
-    ]
+            case "escalation.opened", _:
+                figures.opened += count
+            case "escalation.resolved", _ if opened_at is not None:
+                figures.add(Figures(resolved=1, resolving_seconds=at - opened_at, longest_open_since=opened_at))
+            case "effect.staged", {"reason": reason}:
+                contentions.append(Contention(scope=scope or "", key=reason.rpartition(_BUSY)[0], at=at, calls=count))
+    return contentions[-CONTENTIONS_KEPT:]
 
 
 def _read(span: Span, state: dict[str, Any]) -> Save:
@@ -127,9 +116,7 @@ def _read(span: Span, state: dict[str, Any]) -> Save:
     total = Figures()
     _count_endings(span, minutes)
     _count_effects(span, minutes, total)
-    _count_attempts(span, minutes)
-    _count_escalations(span, minutes)
-    contentions = _contentions(span)
+    contentions = _count_the_rest(span, minutes)
 
     now = time.time()
     news: defaultdict[tuple[int, int], Figures] = defaultdict(Figures, {(ALL_TIME, 0): total})

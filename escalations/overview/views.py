@@ -50,7 +50,6 @@ def overview(request: HttpRequest) -> HttpResponse:
         "under_way": sum(present.runs_under_way().values()),
         "refusals": [(*name.split(" ", 1), count) for name, count in refusals],
         "keys": present.contended_keys(trends.since),
-        "contentions_kept": tallies.CONTENTIONS_KEPT,
         "workers": [(worker, sorted(worker.tools.items())) for worker in workforce.workers],
         "everything": workforce.everything,
         "tools": tools,

@@ -41,7 +41,9 @@ def told(run: Run, events: Iterable[Event]) -> list[Entry]:
         text = _sentence(event.type, subject, data) + (", late" if data.get("late") else "")
         detail = data.get("error") or data.get("note") or data.get("reason")
         after = elapsed((event.at - run.opened_at).total_seconds())
-        entries.append(Entry(event.at, after, event.type, effect and effect.id, f"{text}: {detail}" if detail else text))
+        entries.append(
+            Entry(event.at, after, event.type, effect and effect.id, f"{text}: {detail}" if detail else text)
+        )
     return entries
 
 

@@ -64,13 +64,15 @@ def find(q: str = "", status: str = "", scope: str = "", before: Place | None = 
         return _page([Place(*row) for row in runs.values_list(_EXACT_TIME, "id")[: limit + 1]], limit)
 
     scanned, scanned_to = _scan(runs, q, scope)
+    unread_since = _unindexed_since(scanned_to)
+    if unread_since:
+        terms.reader.refresh()
+        unread_since = _unindexed_since(scanned_to)
     indexed, indexed_to = _look_up(q, status, scope, before)
     found = _page(sorted(scanned | indexed, reverse=True), limit)
     if scanned_to and indexed_to:
         found.older = found.older or min(scanned_to, indexed_to)
-    unread_since = terms.reader.unread_since()
-    if scanned_to and unread_since and unread_since < scanned_to.moment:
-        found.unindexed_since = unread_since
+    found.unindexed_since = unread_since
     if q or found.unindexed_since:
         found.scanned_to = scanned_to
     return found
@@ -81,6 +83,11 @@ def with_id(text: str) -> QuerySet[Run]:
     if not _ID.fullmatch(text):
         return Run.objects.none()
     return Run.objects.filter(id__gte=run_of(text), id__lt=run_of(text) + "~")
+
+
+def _unindexed_since(scanned_to: Place | None) -> datetime | None:
+    since = terms.reader.unread_since()
+    return since if since and scanned_to and since < scanned_to.moment else None
 
 
 def _older(rows: QuerySet[Any], run_id: str, place: Place | None) -> QuerySet[Any]:

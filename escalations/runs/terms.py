@@ -2,8 +2,6 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -28,23 +26,24 @@ def scope_term(scope: str) -> str:
     return f"\0scope {scope}"  # No search can hold a NUL.
 
 
-@lru_cache(maxsize=1024)
 def _digest(term: str) -> int:
     return int.from_bytes(blake2b(term.strip().casefold().encode(), digest_size=8).digest(), signed=True)
 
 
-def _values(args: str) -> Iterator[str]:
+def _values(args: str) -> list[str]:
     """A call's first texts and numbers, outermost first."""
-    pending, found = [_decode(args)], 0
+    pending, found = [_decode(args)], []
     for value in pending:
-        if type(value) is dict:
+        kind = type(value)
+        if kind is dict:
             pending += value.values()
-        elif type(value) is list:
+        elif kind is list:
             pending += value
-        elif type(value) in (str, int) and value != MASK and len(text := str(value)) <= VALUE_CHARS:
-            yield text
-            if (found := found + 1) == VALUES_A_CALL:
-                return
+        elif (kind is str or kind is int) and value != MASK and len(text := str(value)) <= VALUE_CHARS:
+            found.append(text)
+            if len(found) == VALUES_A_CALL:
+                break
+    return found
 
 
 def _read(span: Span, state: dict[str, Any]) -> Save:

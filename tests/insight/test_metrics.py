@@ -29,8 +29,13 @@ def test_metrics_agree_with_the_ledger(client):
     Delivery.objects.create(endpoint=endpoint, type="ping", due_at=1)
     samples, undone = scrape(client), Effect.objects.filter(fate="undone")
     oldest = Escalation.objects.filter(status="open").earliest("opened_at").opened_at
-    assert samples["quiesce_effects_total", "undone", "issued_ok", "hold_stock"] == undone.filter(tool="hold_stock").count()
-    assert samples["quiesce_budget_refusals_total", "max_effects"] == Event.objects.filter(type="budget.refused").count()
+    assert (
+        samples["quiesce_effects_total", "undone", "issued_ok", "hold_stock"]
+        == undone.filter(tool="hold_stock").count()
+    )
+    assert (
+        samples["quiesce_budget_refusals_total", "max_effects"] == Event.objects.filter(type="budget.refused").count()
+    )
     assert samples["quiesce_open_escalations",] == 4
     assert samples["quiesce_oldest_escalation_age_seconds",] > (Event.objects.latest("at").at - oldest).total_seconds()
     assert samples["quiesce_undo_latency_seconds_bucket", "0.05"] == 0

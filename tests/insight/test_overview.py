@@ -95,13 +95,16 @@ def test_an_event_that_commits_after_a_later_one_is_not_skipped(catch_up):
     assert tallies.all_time().refusals == 2
 
 
-def test_a_follower_rests_after_a_pass(monkeypatch):
-    monkeypatch.setattr(following, "SHARE", 1e-5)
+def test_a_follower_waits_between_passes_unless_it_is_behind(monkeypatch):
+    monkeypatch.setattr(following, "INTERVAL", 1e6)
+    monkeypatch.setattr(following, "EVENTS_A_PASS", 2)
+    monkeypatch.setattr(tallies.reader, "looked_at", -1e6)
     for _ in range(2):
-        Agent().select("a")
-        tallies.reader.refresh()
-    assert tallies.all_time().runs == 1
-    assert tallies.reader.unread_since() is not None
+        for _ in range(3):
+            Agent().select("a")
+        for _ in range(10):
+            tallies.sweep()
+        assert tallies.all_time().runs == 3
 
 
 def test_queue_age_counts_cases_that_have_since_been_resolved():

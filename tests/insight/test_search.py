@@ -79,8 +79,17 @@ def test_an_effect_added_to_a_run_that_is_already_indexed_is_found(old, catch_up
     assert ids(search.find("slot:8")) == [old.id]
 
 
-def test_a_lagging_index_is_admitted(short_sight, operator, catch_up):
+def test_a_search_brings_a_slightly_late_index_up_to_date(short_sight):
+    first = Agent("first")
     for _ in range(4):
+        Agent()
+    found = search.find("first")
+    assert (ids(found), found.unindexed_since) == ([first.id], None)
+
+
+def test_a_lagging_index_is_admitted(short_sight, operator, catch_up, monkeypatch):
+    monkeypatch.setattr(following, "EVENTS_A_PASS", 1)
+    for _ in range(6):
         Agent()
     assert "The search index is catching up" in read(operator.get("/runs/", {"q": "slot:7"}))
     catch_up()
