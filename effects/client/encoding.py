@@ -128,6 +128,10 @@ class Returned:
 class _LenientSchema(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        """Named, so that the form for a corrective does not read an amount as a float."""
+        return {**super().decimal_schema(schema), "format": "decimal"}
+
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         return {}
 
