@@ -1,6 +1,6 @@
 FROM python:3.13-slim AS build
 COPY . /source
-RUN python -m venv /opt/quiesce && /opt/quiesce/bin/pip install --no-cache-dir '/source[alerts,oidc]'
+RUN python -m venv /opt/quiesce && /opt/quiesce/bin/pip install --no-cache-dir /source
 
 FROM python:3.13-slim
 COPY --from=build /opt/quiesce /opt/quiesce

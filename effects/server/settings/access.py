@@ -1,7 +1,6 @@
 """Pages and who may see them."""
 
 from datetime import timedelta
-from importlib.util import find_spec
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -110,5 +109,3 @@ if len({bool(QUIESCE_OIDC_ISSUER), bool(QUIESCE_OIDC_CLIENT_ID), bool(QUIESCE_OI
     raise ImproperlyConfigured(
         "Set QUIESCE_OIDC_ISSUER, QUIESCE_OIDC_CLIENT_ID and QUIESCE_OIDC_CLIENT_SECRET together."
     )
-if QUIESCE_OIDC_ISSUER and not find_spec("authlib"):
-    raise ImproperlyConfigured("QUIESCE_OIDC_ISSUER needs Quiesce's `oidc` extra. Install it, or unset the variable.")
