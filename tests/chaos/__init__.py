@@ -1,0 +1,1 @@
+"""Real processes under real faults, judged by a service's own log: `python -m tests.chaos`."""
