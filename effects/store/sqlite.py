@@ -67,6 +67,7 @@ class SQLite:
                 stack.callback(os.close, turn)
                 fcntl.flock(turn, fcntl.LOCK_EX)
             with transaction.atomic():
+                transaction.on_commit(stack.close)  # Before the other hooks, which may want a turn of their own.
                 yield
 
     def query(self, sql: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[tuple[Any, ...]]:
