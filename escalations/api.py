@@ -71,6 +71,10 @@ class BulkResults(BaseModel):
     results: list[BulkResult]
 
 
+class Takeover(BaseModel):
+    taking_over_from: Searched = ""
+
+
 class NoteIn(BaseModel, extra="forbid"):
     text: Written
 
@@ -134,9 +138,9 @@ def add_note(request: HttpRequest, case_id: str, body: NoteIn) -> NoteOut:
 
 
 @router.put("/escalations/{case_id}/claim", auth=_operators, response=responses(EscalationOut, 404, 422))
-def claim(request: HttpRequest, case_id: str, taking_over_from: Query[Searched] = "") -> EscalationOut:
+def claim(request: HttpRequest, case_id: str, takeover: Query[Takeover]) -> EscalationOut:
     """`assignee` says who has the case. Someone else's claim is taken over only by naming them."""
-    decisions.claim(_case(request, case_id), by=_name(request), taking_over_from=taking_over_from)
+    decisions.claim(_case(request, case_id), by=_name(request), taking_over_from=takeover.taking_over_from)
     return documents.escalation(_case(request, case_id))
 
 

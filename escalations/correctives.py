@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 from uuid import UUID
@@ -19,7 +20,7 @@ from effects.core.rows import PayloadField, Proposal
 from effects.core.values import MASK, Payload
 from effects.models import Effect, Tool
 
-_FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}
+_FORMATS = {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID, "decimal": Decimal}
 
 
 class Draft(BaseModel, extra="forbid"):
@@ -27,7 +28,9 @@ class Draft(BaseModel, extra="forbid"):
 
     tool: str = Field(max_length=limits.NAME_CHARS, pattern=r"^[^\x00]+$")
     args: dict[str, Any]
-    version: int | None = Field(default=None, description="By default, the version already proposed, or else the newest.")
+    version: int | None = Field(
+        default=None, description="By default, the version already proposed, or else the newest."
+    )
     reason: str = Field(default="", max_length=limits.MESSAGE_CHARS)
 
 

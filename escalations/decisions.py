@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from django.db import transaction
-
 from effects import store
 from effects.core import limits
 from effects.core.answers import Refused
@@ -14,6 +12,7 @@ from effects.core.points import reached
 from effects.core.values import storable
 from effects.core.words import Action
 from effects.models import Escalation
+from effects.store.connecting import taking_turns
 from escalations import correctives
 from escalations.cases import documents, queries
 from escalations.correctives import Catalogue, Draft
@@ -64,7 +63,7 @@ def decide_each(
         return refusals
 
     records = {index: _record(command, cases[command.escalation]) for index, command in commands.items()}
-    with transaction.atomic():
+    with taking_turns():
         answers = store.submit(list(commands.values()), scope=scope).answers
         for index, answer in zip(commands, answers, strict=True):
             if isinstance(answer, Refused):

@@ -22,6 +22,7 @@ class EscalatedEffect(BaseModel):
     args: dict[str, Any]
     keys: list[str]
     issued_at: datetime | None
+    settles_at: datetime | None = Field(description="Until then, an attempt with no known outcome may still land.")
     outcome: Outcome
     fate: Fate
     result: Any

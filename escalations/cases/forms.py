@@ -59,7 +59,8 @@ class ArgumentField(forms.Field):
     def __init__(self, name: str, schema: dict[str, Any], root: dict[str, Any], value: Any, *, secret: bool) -> None:
         self.value, self.needed = value, name in root.get("required", ())
         self.hidden = value == MASK or (secret and value is not _LEFT_OUT)
-        alternatives = [_resolved(each, root) for each in _resolved(schema, root).get("anyOf", [schema])]
+        listed = [schema] if "format" in schema else schema.get("anyOf", [schema])
+        alternatives = [_resolved(each, root) for each in listed]
         typed = [each for each in alternatives if each.get("type") != "null"]
         self.nullable = len(typed) < len(alternatives)
         options = _options(typed[0]) if len(typed) == 1 and not secret and not self.hidden else None
@@ -130,14 +131,10 @@ def _options(schema: dict[str, Any]) -> list[Any] | None:
 
 
 def _kind(alternatives: list[dict[str, Any]], value: Any) -> str:
-    types = sorted(str(each.get("type")) for each in alternatives)
-    if isinstance(value, str) and _NOT_TYPABLE.search(value):
+    if len(alternatives) != 1 or (isinstance(value, str) and _NOT_TYPABLE.search(value)):
         return "json"
-    if types == ["number", "string"] and any("pattern" in each for each in alternatives):
-        return "decimal"
-    if len(types) != 1 or types[0] not in _KINDS:
-        return "json"
-    return str(alternatives[0]["format"]) if alternatives[0].get("format") in _KINDS else types[0]
+    named = (str(alternatives[0].get(keyword)) for keyword in ("format", "type"))
+    return next((kind for kind in named if kind in _KINDS), "json")
 
 
 class ArgumentsForm(forms.Form):

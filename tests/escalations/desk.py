@@ -3,6 +3,7 @@
 import secrets
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import pytest
 
@@ -44,6 +45,10 @@ class Case:
     def wait_for(self, **fields):
         eventually(lambda: fields.items() <= self.read().items())
         return self
+
+    def outlast_settle_window(self):
+        until = datetime.fromisoformat(self.read()["effect"]["settles_at"])
+        eventually(lambda: datetime.now(UTC) > until)
 
     def wait_for_run(self, status):
         eventually(lambda: self.stack.get(f"/api/v1/runs/{self.run_id}").json()["status"] == status)

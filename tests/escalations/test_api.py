@@ -155,6 +155,7 @@ def test_reporting_fails_the_request_and_committing_is_a_separate_choice(desk):
 def test_a_check_closes_a_case_on_evidence(desk):
     case = desk.changed_booking()
     world.free(case.name)
+    case.outlast_settle_window()
     case.decide("check")
     case.wait_for_run("committed")
     assert case.read()["resolution"] == "absent"
@@ -164,8 +165,69 @@ def test_nobody_resolves_a_call_that_may_still_land(desk):
     flying, settled = desk.stray(tools.send_pigeon), desk.stray(tools.text_courier)
     assert "may still land" in flying.decide("never_happened").json()["message"]
     assert flying.read()["decisions"] == []
-    eventually(lambda: settled.decide("never_happened").status == 200)
+    assert "may still land" in flying.decide("report").json()["message"]
+    settled.outlast_settle_window()
+    assert settled.decide("never_happened").status == 200
     settled.wait_for_run("committed")
+
+
+def test_a_call_that_a_person_saw_happen_needs_answering_in_turn(desk):
+    case = desk.stray(tools.text_courier)
+    case.outlast_settle_window()
+    after = case.decide("happened").json()
+    assert (after["status"], after["cause"], after["effect"]["outcome"]) == ("open", "irreversible", "issued_ok")
+    assert world.calls("notify", user=case.name) == []
+    case.decide("fixed")
+    case.wait_for_run("committed")
+    assert len(world.calls("notify", user=case.name)) == 1
+
+
+def test_a_retry_that_fails_leaves_the_case_open(desk):
+    [case] = desk.rejected_notifications()
+    with world.outage("notify"):
+        assert case.decide("retry").json()["status"] == "open"
+        case.wait_for(working=False)
+    assert (case.read()["status"], world.calls("notify", user=case.name)) == ("open", [])
+    case.decide("retry")
+    case.wait_for(status="resolved", resolution="kept")
+    assert len(world.calls("notify", user=case.name)) == 1
+
+
+def test_a_refused_undo_stays_refused_until_a_person_retries_it(desk):
+    with world.outage("free"):
+        case = desk.stray(lambda name: tools.reserve(name, "Alan")).wait_for(cause="refused")
+    case.decide("check")
+    case.wait_for(working=False)
+    assert (case.read()["effect"]["finding"], world.booking(case.name)["guest"]) == ("present", "Alan")
+    case.decide("retry")
+    case.wait_for_run("committed")
+    assert world.booking(case.name) is None
+
+
+def test_reporting_after_the_commit_undoes_nothing_and_lists_what_stands(desk):
+    [case] = desk.rejected_notifications()
+    with desk.ledger.run("rebook") as later:
+        with (only := later.branch("only")):
+            tools.reserve(case.name, "Edsger")
+        later.select(only)
+    assert later.wait(timeout=60).status == "committed"
+    case.decide("report")
+    case.wait_for_run("partial")
+    report = desk.stack.get(f"/api/v1/runs/{case.run_id}/report").json()
+    assert [left["args"] for left in report["leftovers"]] == [{"slot": case.name, "guest": "Barbara"}]
+    assert (world.booking(case.name)["guest"], world.calls("notify", user=case.name)) == ("Edsger", [])
+
+
+def test_reporting_a_stray_lets_a_run_that_waits_for_its_key_go_on(desk):
+    case = desk.stray_refund()
+    with desk.ledger.run("second-refund") as waiter:
+        with (only := waiter.branch("only")):
+            tools.refund(case.name, 1, CARD)
+        waiter.select(only)
+    assert [call["cents"] for call in world.calls("refund", order=case.name)] == [12000]
+    case.decide("report")
+    assert waiter.wait(timeout=60).status == "committed"
+    assert [call["cents"] for call in world.calls("refund", order=case.name)] == [12000, 1]
 
 
 def test_each_bulk_decision_is_bound_to_its_own_revision(desk):

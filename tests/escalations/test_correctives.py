@@ -1,5 +1,6 @@
 """Editing a corrective loses nothing and shows no secret."""
 
+import inspect
 import json
 from datetime import datetime
 from decimal import Decimal
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from effects.client.encoding import Arguments
 from effects.core import masking
 from effects.core.errors import InvalidRequest
 from effects.core.values import MASK
@@ -28,18 +30,22 @@ class Address(BaseModel):
     street: str
 
 
-class Typed(BaseModel, extra="forbid"):
-    count: int
-    price: Decimal
-    size: Size
-    urgent: bool
-    at: datetime
-    address: Address
-    text: str = "none given"
-    memo: str | None = "default"
+def ship(
+    count: int,
+    price: Decimal,
+    size: Size,
+    urgent: bool,
+    at: datetime,
+    address: Address,
+    text: str = "none given",
+    memo: str | None = "default",
+    tip: Decimal | None = None,
+):
+    pass
 
 
-TYPED = Tool(name="ship", version=1, parameters=json.dumps(Typed.model_json_schema()), redact=[])
+SCHEMA = Arguments("ship", ship, list(inspect.signature(ship).parameters.values()), ()).schema()
+TYPED = Tool(name="ship", version=1, parameters=json.dumps(SCHEMA), redact=[])
 FILLED = {
     "count": "123456789012345678901234567890",
     "price": "0.10",
@@ -80,7 +86,7 @@ def submitted(by, typed, args=None):
 
 
 def test_the_form_gives_each_argument_its_type():
-    form = submitted(TYPED, FILLED | {"text": " two\r\nlines "})
+    form = submitted(TYPED, FILLED | {"text": " two\r\nlines ", "tip": "1.50"})
     assert form.is_valid(), form.errors
     assert form.arguments() == {
         "count": 123456789012345678901234567890,
@@ -91,6 +97,7 @@ def test_the_form_gives_each_argument_its_type():
         "address": {"street": "Straße"},
         "text": " two\nlines ",
         "memo": None,
+        "tip": "1.50",
     }
 
 

@@ -4,7 +4,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
-from effects import Absent, Changed, Corrective, Present, current_effect, effect
+from effects import Absent, Changed, Corrective, PreconditionFailed, Present, current_effect, effect
 from tests.escalations import world
 from tests.escalations.world import Rejected
 
@@ -24,6 +24,8 @@ def _(e):
 
 @reserve.undo
 def _(e):
+    if world.is_down("free"):
+        raise PreconditionFailed("the slot is locked")
     world.free(e.args["slot"])
 
 
