@@ -11,12 +11,13 @@ from effects.client.pump import Pump
 from effects.client.shift import Claim, Finished, Shift
 from effects.client.tool import Tool
 from effects.core import wire
-from effects.core.answers import AnyAnswer, Refused
-from effects.core.commands import Command, Describe
+from effects.core.answers import Answer, AnyAnswer, Refused
+from effects.core.commands import Command, Decide, Describe
 from effects.core.dispatch import Offer
 from effects.core.machine import Applied
 from effects.core.memory import MemoryStore
 from effects.core.rows import Effect, Escalation
+from effects.core.words import Action
 
 __all__ = ["MemoryLedger"]
 
@@ -31,7 +32,7 @@ class MemoryLedger(Ledger):
         self.channel = Channel(self._server, patience=10)
 
     def note_tool(self, tool: Tool[..., Any]) -> None:
-        self._server.tools[tool.name] = tool
+        self._server.note_tool(tool)
 
     @property
     def effects(self) -> list[Effect]:
@@ -45,6 +46,13 @@ class MemoryLedger(Ledger):
         with self._server.lock:
             return [case for book in self._server.store.books.values() for case in book.open_escalations.values()]
 
+    def decide(self, escalation: Escalation, action: str, *, by: str = "a test") -> None:
+        """Do what an operator would: "approve" the proposed corrective, "retry", "report" and so on."""
+        decision = Decide(escalation.run_id, escalation.id, Action(action), escalation.revision, by)
+        [answer] = self._server.apply([decision])
+        if isinstance(answer, Refused):
+            raise answer.exception()
+
 
 class _Server:
     """Stands in for the API, the sweeper and a worker. Its thread runs only while some run is unfinished."""
@@ -56,21 +64,28 @@ class _Server:
         self.store = MemoryStore(heartbeat_timeout)
         self.tools: dict[str, Tool[..., Any]] = {}
         self.lock = threading.Lock()
-        self._shift = Shift("the in-memory worker", self.tools, self._submit, heartbeat_timeout)
+        self._shift = Shift("the in-memory worker", self.tools, self._submit, heartbeat_timeout, self.note_tool)
         self._pump = Pump(self)
         self._working = False
+
+    def note_tool(self, tool: Tool[..., Any]) -> None:
+        self.tools[tool.name] = tool
 
     def send(self, commands: Sequence[bytes]) -> wire.Response:
         decoded = [wire.decode_command(text) for text in commands]
         valid = [Describe(c.run) if isinstance(c, wire.Watch) else c for c in decoded if isinstance(c, Command)]
-        answers = iter(self._submit(valid, None).answers)
+        answers = iter(self.apply(valid))
+        in_order = [c if isinstance(c, Refused) else cast(AnyAnswer, next(answers)) for c in decoded]
+        return wire.Response(in_order, self.store.now, self.store.heartbeat_timeout)
+
+    def apply(self, commands: Sequence[Command]) -> list[Answer]:
+        answers = self._submit(commands, None).answers
         with self.lock:
             if not self._working:
                 self._working = True
                 threading.Thread(target=self._work_while_needed, name="quiesce-memory", daemon=True).start()
         self._pump.ring()
-        in_order = [c if isinstance(c, Refused) else cast(AnyAnswer, next(answers)) for c in decoded]
-        return wire.Response(in_order, self.store.now, self.store.heartbeat_timeout)
+        return answers
 
     def exchange(self, finished: list[Finished], free: int) -> list[Claim]:
         with self.lock:
@@ -89,5 +104,6 @@ class _Server:
             self._pump.drain(linger=0.2, idle_poll=_POLL_SECONDS)
             with self.lock:
                 if not any(book.due or book.run.due_at for book in self.store.books.values()):
+                    self._pump.dismiss()
                     self._working = False
                     return

@@ -51,6 +51,11 @@ class Branch:
             self._forked.block()
         return self.address
 
+    async def aid(self) -> str:
+        if self._forked:
+            await self._forked.suspend()
+        return self.address
+
     def __enter__(self) -> Self:
         context.entered.set(context.Entered(self, context.entered.get()))
         return self

@@ -39,7 +39,8 @@ def call(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if branch is None:
         raise NoBranch(
             f"{tool.name} changes the world, and was called outside a branch, so it did not run. Call it inside "
-            f"`with branch:` (a new thread must enter the branch again). In an undo, call {tool.name}.fn."
+            f"`with branch:` (a new thread must enter the branch again). In another tool or an undo, call "
+            f"{tool.name}.fn."
         )
     with branch.calls:
         return (yield from _mutate(tool, branch, given))
@@ -48,7 +49,8 @@ def call(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
     bound = tool.signature.bind(*args, **kwargs)
     bound.apply_defaults()
-    keys = tool.options.keys.of(kwargs | bound.arguments)
+    given = kwargs | bound.arguments
+    keys = tool.options.keys.of(given | tool.codecs.args.as_hinted(tool.options.keys.named_in(given)))
     run_id, began_at = branch.run.id, branch.channel.ledger_time()
     with branch.reads:
         try:
@@ -91,7 +93,7 @@ def _mutate(tool: "Tool[..., Any]", branch: "Branch", given: dict[str, Any]) -> 
             return records.Staged(effect_id, tool.name, reason)
     with branch.channel.heart.inside(request.id):
         yield from _prepare(tool, branch, record, secrets, reply)
-        return (yield from _issue(tool, branch, record, secrets, given | injected))
+        return (yield from _issue(tool, branch, record, secrets))
 
 
 def _ask_the_gate(branch: "Branch", request: Call, wait: float | None) -> "Flow[Reply]":
@@ -146,12 +148,10 @@ def _prepare(
         raise
 
 
-def _issue(
-    tool: "Tool[..., Any]", branch: "Branch", record: Effect, secrets: Collection[str], arguments: dict[str, Any]
-) -> Flow[Any]:
+def _issue(tool: "Tool[..., Any]", branch: "Branch", record: Effect, secrets: Collection[str]) -> Flow[Any]:
     reached("client.before_call")
     try:
-        result = yield from _within(record, Invoke(tool.fn, (), arguments))
+        result = yield from _within(record, Invoke(tool.fn, (), record.args))
     except BaseException as error:
         branch.tell(outcomes.raised(tool, branch.run.id, record.id, error, secrets))
         raise

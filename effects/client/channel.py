@@ -164,4 +164,5 @@ def _start_all_afresh() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_all_afresh)
+    # A child that is handed a branch must find it stored, and must not wait for what only its parent would send.
+    os.register_at_fork(before=_flush_all, after_in_child=_start_all_afresh)

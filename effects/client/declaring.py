@@ -6,7 +6,7 @@ from typing import Annotated, Any, ParamSpec, Protocol, TypeVar, overload
 
 import msgspec
 
-from effects.client import registry
+from effects.client import flows, registry
 from effects.client.errors import DeclarationError
 from effects.client.keys import Keys, KeySpec
 from effects.client.tool import Options, Tool
@@ -16,6 +16,8 @@ from effects.core.values import Name, Seconds, Version
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+
+_HOOKS = ("check", "undo", "corrective", "snapshot", "validate")
 
 
 class Decorator(Protocol):
@@ -112,7 +114,9 @@ def _checked(fn: Callable[..., Any], name: str | None, rules: dict[str, Any]) ->
         raise DeclarationError(f"Give the key by name: @effect(key={fn!r}).")
     name = name or getattr(fn, "__name__", type(fn).__name__)
     if unknown := rules.keys() - (set(_Settings.__struct_fields__) - {"reversible", "checkable", "proposes"}):
-        raise DeclarationError(f"{name}: @effect has no option {', '.join(sorted(unknown))}.")
+        option = min(unknown)
+        advice = f" Put @{name}.{option} on the function that does it." if option in _HOOKS else ""
+        raise DeclarationError(f"{name}: @effect has no option {option}.{advice}")
     try:
         settings = msgspec.convert({**rules, "name": name}, _Settings)
     except msgspec.ValidationError as error:
@@ -126,20 +130,28 @@ def _checked(fn: Callable[..., Any], name: str | None, rules: dict[str, Any]) ->
 
 def _declared(fn: Callable[..., Any], options: Options) -> Tool[..., Any]:
     tool: Tool[..., Any] = Tool(fn, options)
-    name, parameters = options.name, tool.signature.parameters
+    name, keys, parameters = options.name, options.keys, tool.signature.parameters
     kinds = {parameter.kind for parameter in parameters.values()}
     if inspect.Parameter.VAR_KEYWORD not in kinds:
-        for what, named in (("key", options.keys.arguments), ("same", options.same), ("inject", options.inject)):
+        needed = keys.arguments - keys.optional
+        for what, named in (("key", needed), ("same", options.same), ("inject", options.inject)):
             _require_arguments(name, what, named or (), parameters)
-    if options.read_only:
+    if next(iter(parameters), None) == "self":
+        advice = "" if options.read_only else ", and give it the object with inject="
+        raise DeclarationError(f"{name} is a method. Declare a function{advice}.")
+    if options.read_only and not keys.declared:
         return tool
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
         raise DeclarationError(f"{name} is a generator, so it would return before it had acted. Return a list.")
+    if options.read_only:
+        return tool
     if kinds & {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.POSITIONAL_ONLY}:
         raise DeclarationError(f"A worker passes arguments by name, so {name} cannot have *args or `/`.")
-    if next(iter(parameters), None) == "self":
-        raise DeclarationError(f"{name} is a method. Declare a function, and give it the object with inject=.")
-    if hidden := options.keys.arguments & {*options.redact, *options.inject}:
+    for argument, provider in options.inject.items():
+        if not callable(provider) or flows.is_async(provider):
+            raise DeclarationError(f"In {name}, the provider of {argument} must be a plain function of the scope.")
+    # A function may take a redacted argument and not use it, so its keys are searched at each call instead.
+    if hidden := keys.arguments & {*options.inject, *(options.redact if keys.is_template else ())}:
         raise DeclarationError(
             f"The key of {name} names {', '.join(sorted(hidden))}, which is redacted or injected. "
             "Keys are stored and shown as they are, so use an id instead."

@@ -39,16 +39,18 @@ class Arguments:
         named = [parameter for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
         fields = {parameter.name: _field(fn, parameter) for parameter in named}
         config = ConfigDict(**_CONFIG, extra="forbid" if len(named) == len(parameters) else "allow")
-        self._adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(TypedDict(tool, fields)))  # type: ignore[operator]
+        self._shape: Any = with_config(config)(TypedDict(tool, fields))  # type: ignore[operator]
+        # Optional, since pydantic writes by the adapter's configuration, and takes none for a bare TypedDict.
+        self._adapter: TypeAdapter[Any] = TypeAdapter(self._shape | None, config=_CONFIG)
 
     def schema(self) -> dict[str, Any]:
-        return self._adapter.json_schema(schema_generator=_LenientSchema)
+        return TypeAdapter(self._shape).json_schema(schema_generator=_LenientSchema)
 
     def encode(self, given: Mapping[str, Any], secrets: Collection[str] = ()) -> Encoded:
         try:
             if any(isinstance(value, Iterator) for value in given.values()):
                 raise ValueError("an iterator can be read only once; pass a list")
-            values = self._adapter.validate_python(given)
+            values = _read_out(self._adapter.validate_python(given))
             plain = self._adapter.dump_python(values, mode="json", by_alias=True, round_trip=True, warnings=False)
             payload = masking.payload(plain, self._redact, secrets)
             self._require_round_trip(values, payload)
@@ -60,12 +62,19 @@ class Arguments:
             values, payload, {*secrets, *masking.secrets_in(plain, self._redact)} if self._redact else secrets
         )
 
+    def as_hinted(self, given: dict[str, Any]) -> dict[str, Any]:
+        """For a read, whose key must be spelt as a write's is. It stores no arguments, so it may have any."""
+        try:
+            values: dict[str, Any] = self._adapter.validate_python(given)
+        except _UNSTORABLE:
+            return given
+        return values
+
     def decode(self, text: str) -> dict[str, Any]:
         try:
-            values: dict[str, Any] = self._adapter.validate_json(text)
+            return _read_out(self._adapter.validate_json(text))
         except ValidationError as error:
             raise InvalidRequest(f"The arguments do not fit {self._tool}: {_why(error)}") from None
-        return values
 
     def decode_older(self, text: str) -> dict[str, Any]:
         """Arguments that were recorded by another version need not fit today's hints."""
@@ -84,7 +93,7 @@ class Arguments:
 
     def _require_round_trip(self, values: dict[str, Any], payload: Payload) -> None:
         if not _PLAIN.issuperset(map(type, values.values())):
-            restored = self._adapter.validate_json(payload.unmasked or payload.json)
+            restored = self.decode(payload.unmasked or payload.json)
             for name, value in values.items():
                 if not _survived(value, restored[name]):
                     raise ValueError(f"{name} would reach a worker changed. Give it an exact type hint, or inject it")
@@ -120,7 +129,8 @@ class Returned:
         if text is None:
             return None
         try:
-            return self._adapter.validate_json(f"[{text}]")[0]
+            value = self._adapter.validate_json(f"[{text}]")[0]
+            return list(value) if isinstance(value, Iterator) else value
         except ValidationError:
             return json.loads(text)
 
@@ -159,8 +169,17 @@ def _usable(fn: Callable[..., Any], annotation: Any) -> Any:
     return hint
 
 
+def _read_out(values: dict[str, Any]) -> dict[str, Any]:
+    """pydantic makes an `Iterable` into an iterator, which would be empty after its first use."""
+    if _PLAIN.issuperset(map(type, values.values())):
+        return values
+    return {name: list(value) if isinstance(value, Iterator) else value for name, value in values.items()}
+
+
 def _survived(value: Any, restored: Any) -> bool:
-    if value == restored or type(value).__eq__ is object.__eq__ and type(value) is type(restored):
+    if isinstance(value, Iterator):
+        return False
+    if value == restored or (type(value).__eq__ is object.__eq__ and type(value) is type(restored)):
         return True
     if isinstance(value, list | tuple) and isinstance(restored, list | tuple):
         return len(value) == len(restored) and all(map(_survived, value, restored))

@@ -13,7 +13,7 @@ class PreconditionFailed(NotApplied):
     """Raised by an undo whose condition the far side refused. It is never retried without a person."""
 
 
-class NoResultYet(TypeError):
+class NoResultYet(TypeError, AttributeError):
     """A staged call was used as if it had returned."""
 
 

@@ -24,12 +24,16 @@ Flow = Generator[Wait, Any, T]
 
 def run(flow: Flow[T]) -> T:
     resume: Callable[[Any], Wait] = flow.send
-    value = None
+    value: Any = None
     while True:
         try:
             wait = resume(value)
         except StopIteration as stop:
             return stop.value  # type: ignore[no-any-return]
+        except RuntimeError as error:
+            if isinstance(value, StopIteration) and error.__cause__ is value:
+                raise value from value.__cause__  # The tool's own, which Python replaces as it leaves a generator.
+            raise
         try:
             resume, value = flow.send, wait.block()
         except BaseException as error:

@@ -10,7 +10,7 @@ from effects.client.errors import DeclarationError
 from effects.core import limits
 from effects.core.errors import InvalidRequest
 
-KeyFunction = Callable[..., str | Iterable[str] | None]
+KeyFunction = Callable[..., object]
 KeySpec = str | tuple[str, ...] | list[str] | KeyFunction | None
 
 
@@ -21,12 +21,15 @@ class Keys:
         self._function = spec if callable(spec) else None
         self._templates = () if callable(spec) or not spec else (spec,) if isinstance(spec, str) else spec
         self._takes_all = False
+        self.is_template = self._function is None
         self.arguments: set[str] = set()
         """The arguments that it names."""
+        self.optional: set[str] = set()
         if self._function:
             parameters = inspect.signature(self._function).parameters.values()
             self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
             self.arguments = {p.name for p in parameters if p.kind is not p.VAR_KEYWORD}
+            self.optional = {p.name for p in parameters if p.default is not p.empty}
         try:
             fields = [field for template in self._templates for _, field, _, _ in Formatter().parse(template)]
         except (ValueError, TypeError) as error:
@@ -50,9 +53,13 @@ class Keys:
                 raise self._refusal("its key contains a redacted value, and keys are shown to operators")
         return keys
 
+    def named_in(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in args.items() if self._takes_all or name in self.arguments}
+
     def _made_by(self, function: KeyFunction, args: Mapping[str, Any]) -> list[str]:
-        made = function(**(args if self._takes_all else {name: args[name] for name in self.arguments if name in args}))
-        return [made] if isinstance(made, str) else [str(key) for key in made or ()]
+        made = function(**self.named_in(args))
+        several = made if isinstance(made, Iterable) and not isinstance(made, str | bytes) else [made]
+        return [str(key) for key in several if key is not None]
 
     def _refusal(self, why: str) -> InvalidRequest:
         return InvalidRequest(f"{self._tool} was not called: {why}.")

@@ -60,6 +60,7 @@ class Ledger:
         settings: dict[str, Any] = {option: value for option, value in options.items() if value is not None}
         if "labels" in settings:
             settings["labels"] = {label: str(text) for label, text in settings["labels"].items()}
+        settings |= {option: str(settings[option]) for option in ("key", "scope") if option in settings}
         scope, key = settings.get("scope", ""), settings.get("key")
         run_id = new_run_id() if key is None else keyed_run_id(scope, key)
         return Run(self, run_id, scope, Open(run_id, name, trace=tracing.current(), **settings))
@@ -120,6 +121,10 @@ class Ledger:
         run = self.run(name or str(getattr(attempt, "__name__", "race")), **options)
         return await racing.Race(run, attempt, n, score, stagger, options.get("deadline")).finish(timeout)
 
+    @overload
+    def race_sync(self, attempt: Callable[[Branch], Awaitable[T]], n: int = ..., **options: Any) -> Result[T]: ...
+    @overload
+    def race_sync(self, attempt: Callable[[Branch], T], n: int = ..., **options: Any) -> Result[T]: ...
     def race_sync(self, attempt: Callable[[Branch], Any], n: int = 3, **options: Any) -> Result[Any]:
         """`race`, for a program with no event loop."""
         return asyncio.run(self.race(attempt, n, **options))

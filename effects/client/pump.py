@@ -36,7 +36,7 @@ class Pump(Generic[Task, Done]):
         self._work, self._after_failure = work, after_failure
         self.stopping = False
         self._bell: SimpleQueue[None] = SimpleQueue()
-        self._tasks: SimpleQueue[Task] = SimpleQueue()
+        self._tasks: SimpleQueue[Task | None] = SimpleQueue()
         self._finished: deque[Done] = deque()
         self._threads = self._held = 0
         self._failing = False
@@ -63,6 +63,12 @@ class Pump(Generic[Task, Done]):
                 while True:
                     self._bell.get_nowait()
 
+    def dismiss(self) -> None:
+        """After `drain`: let the idle threads end. More start when there is work again."""
+        for _ in range(self._threads):
+            self._tasks.put(None)
+        self._threads = 0
+
     def _exchange(self) -> bool:
         finished = [self._finished.popleft() for _ in range(len(self._finished))]
         free = 0 if self.stopping else self._work.threads - self._held + len(finished)
@@ -85,10 +91,10 @@ class Pump(Generic[Task, Done]):
         while self._threads < self._held:
             self._threads += 1
             # A daemon, so that a tool which hangs cannot keep the process from leaving.
-            threading.Thread(target=self._perform_forever, name=f"quiesce-{self._threads}", daemon=True).start()
+            threading.Thread(target=self._perform, name=f"quiesce-{self._threads}", daemon=True).start()
         return bool(finished or tasks)
 
-    def _perform_forever(self) -> None:
-        while True:
-            self._finished.append(self._work.perform(self._tasks.get()))
+    def _perform(self) -> None:
+        while (task := self._tasks.get()) is not None:
+            self._finished.append(self._work.perform(task))
             self.ring()

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from typing import Any
 
@@ -33,6 +34,10 @@ class Race:
     ) -> None:
         if not 1 <= n <= limits.BRANCHES:
             raise InvalidRequest(f"A race needs between 1 and {limits.BRANCHES:,} branches, not {n}.")
+        try:
+            inspect.signature(attempt).bind(None)
+        except TypeError:
+            raise InvalidRequest("The function to race must take one argument, its branch.") from None
         self._run, self._attempt, self._n, self._score, self._stagger = run, attempt, n, score, stagger
         self._deadline = math.inf if deadline is None else time.monotonic() + deadline
         self._running: dict[asyncio.Task[Any], Branch] = {}
@@ -45,7 +50,8 @@ class Race:
         try:
             async with self._run:
                 if not self._run.decided:  # A run with a key may have been raced before.
-                    await self._pick_winner()
+                    with suppress(WinnerAlreadySelected):  # Another process raced under the same key.
+                        await self._pick_winner()
         finally:
             await self._stop_losers()
         result = await self._run.await_result(timeout)
@@ -59,6 +65,8 @@ class Race:
                 return await self._run.aabort("its deadline passed")
             self._start_those_due()
             finishers += await self._next_finishers()
+            if self._run.unkeyed:
+                raise self._run.unkeyed
             if self._score is None and await self._select_first_of(finishers):
                 return None
         if self._score is not None:
@@ -102,20 +110,16 @@ class Race:
 
     async def _select_first_of(self, finishers: list[tuple[Branch, Any]]) -> bool:
         """Whether the run now has a winner."""
-        while not self._run.unkeyed:
-            if not finishers:
-                return False
+        while finishers:
             branch, value = finishers.pop(0)
             try:
                 await self._run.aselect(branch)
-                self._returned = (value,)
             except (StaleRead, OutcomeUnknown, BranchClosed) as refusal:
                 self._give_up_on(branch, refusal)
-                continue
-            except WinnerAlreadySelected:
-                pass  # Another process raced under the same key.
-            return True
-        raise self._run.unkeyed
+            else:
+                self._returned = (value,)
+                return True
+        return False
 
     def _give_up_on(self, branch: Branch, error: BaseException) -> None:
         self._errors[branch.name] = error

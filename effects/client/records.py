@@ -73,7 +73,8 @@ class Corrective:
 class Staged:
     """Returned in place of a result by a call that will be made only if its branch wins."""
 
-    id: str
+    effect_id: str
+    """Not `id`, which a caller who expected a result would take for the booking's."""
     tool: str
     reason: str
 
@@ -89,4 +90,6 @@ class Staged:
             "Test for this with isinstance(result, Staged)."
         )
 
-    __bool__ = __getitem__ = __iter__ = _no_result
+    __bool__ = __len__ = __getitem__ = __iter__ = _no_result
+    if not TYPE_CHECKING:
+        __getattr__ = _no_result

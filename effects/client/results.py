@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from effects.client.errors import NotCommitted
+from effects.client.outcomes import describe
 from effects.core.answers import Described, EffectView, Previewed
 from effects.core.words import Fate, Outcome, Status
 
@@ -68,8 +69,9 @@ class Result(Generic[T]):
     def value(self) -> T:
         """What the winner of a `race` returned. Raises unless it committed, so that nobody acts on a plan that did not."""
         if not self.winner_committed:
-            why = f" ({self.reason})" if self.reason else ""
             cause = next(iter(self.errors.values()), None) if self.winner is None else None
+            reasons = "; ".join(filter(None, [self.reason, cause and f"the first failed with {describe(cause)}"]))
+            why = f" ({reasons})" if reasons else ""
             raise NotCommitted(f"The run is {self.status}{why}, so it has no value. See {self.url}") from cause
         if self.returned is None:
             raise NotCommitted("Values are not stored, so only the `race` call that picked the winner has one.")

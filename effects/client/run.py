@@ -1,6 +1,7 @@
 """One fan-out for one request."""
 
 import math
+import os
 import threading
 import time
 from contextlib import suppress
@@ -38,6 +39,7 @@ class Run:
         self._opening = opening
         self._opened: Reply | None = None
         self._lock = threading.Lock()
+        self._made_by = self._entered_by = os.getpid()
 
     def __repr__(self) -> str:
         return f"<run {self.id}>"
@@ -59,7 +61,7 @@ class Run:
         if self._opening and not self._opened:
             raise InvalidRequest("Enter the run first: `with ledger.run(...) as run:`.")
         with self._lock:
-            name = f"branch-{len(self.branches)}" if name is None else name
+            name = self._unused_name() if name is None else name
             if name not in self.branches:
                 self.branches[name] = self._fork(name, len(self.branches) if index is None else index, deadline)
             return self.branches[name]
@@ -93,8 +95,17 @@ class Run:
         return await flows.arun(self._wait(timeout, for_people))
 
     def fetch(self) -> Flow[Self]:
-        self._learn((yield self.channel.ask(commands.Describe(self.id))))
+        try:
+            self._learn((yield self.channel.ask(commands.Describe(self.id))))
+        except InvalidRequest:
+            raise NotFound(f"There is no run {self.id!r}. An id is what `run.id` or `branch.id` gives.") from None
         return self
+
+    def _unused_name(self) -> str:
+        """Two processes that made the same name would be in one branch, and both their calls would be kept."""
+        name = f"branch-{len(self.branches)}"
+        alone = self._opening is not None and self._opening.key is None and self._made_by == os.getpid()
+        return name if alone and name not in self.branches else f"{name}-{os.urandom(4).hex()}"
 
     def _learn(self, described: Described) -> None:
         self.scope, self.decided = described.scope, described.status is not Status.OPEN
@@ -104,7 +115,7 @@ class Run:
     def _enter(self) -> Flow[Self]:
         opened = self.channel.ask(self._opening or commands.Heartbeat(self.id))
         answer = yield opened
-        self._opened = opened
+        self._opened, self._entered_by = opened, os.getpid()
         if isinstance(answer, Described):
             self._learn(answer)
         self.channel.heart.keep_alive(self, self.id)
@@ -112,7 +123,7 @@ class Run:
 
     def _leave(self, error: type[BaseException] | None) -> Flow[None]:
         self.channel.heart.let_go(self)
-        if not self.decided:
+        if not self.decided and self._entered_by == os.getpid():  # A forked child leaves its parent's run alone.
             reason = f"its client raised {error.__name__}" if error else "its client left without a winner"
             with suppress(SpeculativeEffectViolation):  # Another process selected, or it will be sent later.
                 yield self.channel.ask(commands.Abort(self.id, reason), kept=True)
@@ -129,15 +140,21 @@ class Run:
         forked = self.channel.ask(commands.Fork(self.id, name, index, deadline), kept=True)
         return Branch(self, branch_id(self.id, name), name, index, forked)
 
-    def _own(self, branch: Branch | str) -> Branch:
+    def _own(self, branch: Branch | str) -> Flow[Branch]:
         if isinstance(branch, str):
-            return self.branches.get(branch) or Branch(self, branch_id(self.id, branch), branch, 0)
+            if branch not in self.branches:
+                yield from self.fetch()  # Another process may have made it.
+            if branch not in self.branches:
+                raise NotFound(f"Run {self.id} has no branch named {branch}.")
+            return self.branches[branch]
+        if not isinstance(branch, Branch):
+            raise InvalidRequest(f"Give a branch or its name, not {type(branch).__name__}.")
         if branch.run.id != self.id:
             raise NotFound(f"Branch {branch.name} belongs to run {branch.run.id}, not to {self.id}.")
         return branch
 
     def _select(self, branch: Branch | str, allow_stale: bool) -> Flow[None]:
-        winner, began = self._own(branch), time.monotonic()
+        winner, began = (yield from self._own(branch)), time.monotonic()
         while winner.reads:
             yield Pause.after(began)
         while isinstance((yield self.channel.ask(commands.Select(self.id, winner.address, allow_stale))), Pending):
@@ -145,7 +162,8 @@ class Run:
         self._mark_decided()
 
     def _preview(self, branch: Branch | str) -> Flow[Preview]:
-        return Preview.of((yield self.channel.ask(commands.Preview(self.id, self._own(branch).address))))
+        own = yield from self._own(branch)
+        return Preview.of((yield self.channel.ask(commands.Preview(self.id, own.address))))
 
     def _abort(self, reason: str) -> Flow[None]:
         yield self.channel.ask(commands.Abort(self.id, reason))

@@ -40,8 +40,10 @@ class Shift:
         tools: Mapping[str, AnyTool],
         submit: Callable[[Sequence[Command], Offer | None], Applied],
         heartbeat_timeout: float,
+        note_tool: Callable[[AnyTool], None] = lambda tool: None,
     ) -> None:
         self.name, self._tools, self._submit, self._heartbeat_timeout = name, tools, submit, heartbeat_timeout
+        self._note_tool = note_tool
         self.held: set[Claim] = set()
 
     @property
@@ -81,7 +83,7 @@ class Shift:
             return not claim.revoked and time.monotonic() - claim.confirmed_at < self._heartbeat_timeout
 
         work = claim.work
-        command = Attempt(self._tools, work, may_start).perform()
+        command = Attempt(self._tools, work, may_start, self._note_tool).perform()
         if error := getattr(command, "error", ""):
             about = {"run": work.run, "effect": work.effect, "tool": work.tool, "step": work.step}
             logger.warning("The %s of %s (%s) failed: %r", work.step, work.tool, work.effect, error, extra=about)

@@ -47,10 +47,19 @@ def check(tool: AnyTool, effect: Effect) -> tuple[Finding, Any]:
 
 
 class Attempt:
-    """`may_start` says whether the grant is still fresh. It is asked just before anything that changes the world."""
+    """`may_start` says whether the grant is still fresh. It is asked just before anything that changes the world.
 
-    def __init__(self, tools: Mapping[str, AnyTool], work: Assignment, may_start: Callable[[], bool]) -> None:
-        self._tools, self._work, self._may_start = tools, work, may_start
+    `note_tool` is told of the tool that a proposed corrective would call.
+    """
+
+    def __init__(
+        self,
+        tools: Mapping[str, AnyTool],
+        work: Assignment,
+        may_start: Callable[[], bool],
+        note_tool: Callable[[AnyTool], None],
+    ) -> None:
+        self._tools, self._work, self._may_start, self._note_tool = tools, work, may_start, note_tool
         self._tool, self._secrets = tools[work.tool], work.secrets
         self._about = (work.run, work.effect, work.attempt)
 
@@ -116,7 +125,7 @@ class Attempt:
             return Proposed(*self._about, None)
         if not isinstance(corrective, Corrective) or not isinstance(corrective.tool, Tool):
             raise DeclarationError(f"The corrective of {self._tool.name} must return Corrective(tool, args) or None.")
-        tool = corrective.tool
+        self._note_tool(tool := corrective.tool)
         _, args, secrets = tool.codecs.args.encode(corrective.args, self._secrets)
         shown, whole = (
             masking.to_json({"tool": tool.name, "version": tool.version, "args": json.loads(text), "reason": reason})

@@ -69,6 +69,10 @@ class Tool(Generic[P, R]):
         """Makes `inspect.isroutine` true. Without it, the OpenAI Agents SDK refuses a tool as an unknown wrapper."""
         return self
 
+    def __reduce__(self) -> str:
+        """Pickled by name and never copied, like a function."""
+        return str(getattr(self.fn, "__qualname__", self.name))
+
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
@@ -123,6 +127,9 @@ class Tool(Generic[P, R]):
 
         redact = self.options.redact
         stored = [p for p in self.signature.parameters.values() if p.name not in self.options.inject]
+        if self.read_only:
+            keyed = self.options.keys.named_in(self.signature.parameters)
+            stored = [p for p in stored if p.name in keyed]
         return Codecs(
             Arguments(self.name, self.fn, stored, redact),
             Returned(self.fn, redact),
