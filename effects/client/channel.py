@@ -90,6 +90,7 @@ class Channel:
             try:
                 reached("client.before_send")
                 response = self.transport.send([reply.text for reply in batch])
+                reached("client.after_send")
             except Exception as error:
                 self._put_back(batch, error if isinstance(error, LedgerUnavailable) else LedgerUnavailable(repr(error)))
                 time.sleep(pause * random.uniform(0.5, 1))
