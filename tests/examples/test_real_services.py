@@ -299,7 +299,7 @@ def test_a_mail_whose_answer_was_lost_goes_to_a_person_and_is_not_sent_again(wor
         staged = tools.send_mail(f"{name}@example.com", "Booked", "See you at nine.")
     assert won(run, "a") == "escalated"
     assert causes(stack, run) == ["unknown"]
-    assert [mail["Message-ID"].strip() for mail in world.inbox] == [f"<{staged.id}@example.com>"]
+    assert [mail["Message-ID"].strip() for mail in world.inbox] == [f"<{staged.effect_id}@example.com>"]
 
 
 def test_a_lost_goodbye_does_not_put_a_mail_in_doubt(world, tools, run, name):
