@@ -48,7 +48,8 @@ class Endpoint(models.Model):
 
     @property
     def rotating(self) -> bool:
-        return self.old_secret_expires_at is not None and self.old_secret_expires_at > timezone.now()
+        expires_at = self.old_secret_expires_at
+        return bool(self.old_secret) and expires_at is not None and expires_at > timezone.now()
 
 
 class Subscription(models.Model):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.core.exceptions import ValidationError
 from django.db.models import Count, Max, Min
 from django.urls import reverse
 
@@ -74,7 +74,7 @@ def write(endpoint: Endpoint) -> str:
     """The body of the alert that is due, or "" if there is no news."""
     now = time.time()
     cases = Escalation.objects.filter(status=EscalationStatus.OPEN)
-    counted = cases.values_list("tool", "cause").annotate(Count("*"), Min("opened_at"), Max("opened_at"))
+    counted = cases.values_list("tool", "cause").annotate(Count("id"), Min("opened_at"), Max("opened_at"))
     groups = [Group(*row) for row in counted.order_by("urgency", "tool")]
     news = [group for group in groups if group.is_news(endpoint.alerted.get(group.name), now)]
     if not news:
@@ -105,10 +105,8 @@ def _link(page: str, *arguments: str) -> str:
 
 
 def service(url: str) -> "NotifyBase":
-    try:
-        import apprise
-    except ImportError:
-        raise ImproperlyConfigured("Alerts need Apprise: pip install 'quiesce[alerts]'.") from None
+    import apprise  # It is slow to import, which only those who use alerts should pay for.
+
     asset = apprise.AppriseAsset(app_id="Quiesce", app_desc="Quiesce", app_url=settings.QUIESCE_PUBLIC_URL)
     if (found := apprise.Apprise.instantiate(url, asset=asset)) is None:
         raise ValidationError("That is not a URL that Apprise can use, such as slack://TOKEN_A/TOKEN_B/TOKEN_C.")
@@ -116,10 +114,9 @@ def service(url: str) -> "NotifyBase":
 
 
 def send(url: str, body: str) -> None:
-    target = service(url)
     import apprise
 
-    alert = msgspec.json.decode(body, type=Alert)
+    target, alert = service(url), msgspec.json.decode(body, type=Alert)
     if not apprise.Apprise(target).notify(
         alert.text, alert.title, apprise.NotifyType.FAILURE, body_format=apprise.NotifyFormat.TEXT
     ):

@@ -16,7 +16,6 @@ from effects.core.values import storable
 from effects.store.secrets import seal
 from escalations.models.webhooks import Delivery, DeliveryQuerySet, Endpoint, EndpointQuerySet, Subscription
 from escalations.webhooks import alerts
-from escalations.webhooks.outbox import QUEUE
 from escalations.webhooks.worker import HOUR, MOST_ENDPOINTS
 
 OVERLAP_HOURS = 24
@@ -154,4 +153,4 @@ def _row(endpoint: Endpoint) -> EndpointQuerySet:
 
 
 def _wake() -> None:
-    transaction.on_commit(lambda: jobs.wake(QUEUE), robust=True)
+    transaction.on_commit(lambda: jobs.wake(jobs.WEBHOOKS), robust=True)

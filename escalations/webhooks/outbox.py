@@ -9,7 +9,6 @@ from effects.models import Event
 from escalations.models.webhooks import Endpoint, Subscription
 from escalations.webhooks import alerts
 
-QUEUE = "webhooks"
 ROUTINE = "run.finished"
 BATCH = 500
 
@@ -51,7 +50,7 @@ def sweep() -> None:
         with transaction.atomic():
             Event.objects.filter(id__in=events.select_for_update(skip_locked=True)).update(unannounced=False)
     if work:
-        jobs.wake(QUEUE)
+        jobs.wake(jobs.WEBHOOKS)
 
 
 def fan_out(endpoints: list[Endpoint]) -> None:

@@ -4,7 +4,6 @@ import logging
 import time
 
 import msgspec
-from cryptography.fernet import InvalidToken
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
@@ -19,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 15
 ANSWER_BYTES = 1024
+_LOST_SECRET = "Its secret was lost with the ledger's key. Rotate the secret of a webhook, or add an alert again."
 
 
 def message_id(delivery: Delivery) -> str:
@@ -39,7 +39,9 @@ def attempt(delivery: Delivery) -> Attempt:
     began = time.monotonic()
     reached("webhook.before_send")
     try:
-        if delivery.endpoint.kind == Endpoint.Kind.ALERT:
+        if not delivery.endpoint.secret:
+            record.error = _LOST_SECRET
+        elif delivery.endpoint.kind == Endpoint.Kind.ALERT:
             alerts.send(unseal(delivery.endpoint.secret), delivery.body)
         else:
             answer = _post(delivery)
@@ -47,8 +49,6 @@ def attempt(delivery: Delivery) -> Attempt:
             record.answer = storable(answer.body.decode(errors="replace"))
     except (outbound.OutboundError, ImproperlyConfigured) as error:
         record.error = storable(str(error))
-    except InvalidToken:
-        record.error = "Its secret was encrypted with another secret key. Bring that key back, or rotate the secret."
     except Exception as error:
         logger.exception("Delivery %s could not be sent", delivery.pk)
         record.error = f"It could not be sent ({type(error).__name__}). The worker's log has the details."

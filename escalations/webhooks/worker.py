@@ -57,7 +57,7 @@ class Courier:
 
 
 def run() -> None:
-    jobs.serve(outbox.QUEUE, Courier())
+    jobs.serve(jobs.WEBHOOKS, Courier())
 
 
 def _claim(endpoint: Endpoint, room: int) -> list[Delivery]:

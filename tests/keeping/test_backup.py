@@ -25,6 +25,15 @@ def status(stack, run):
     return stack.get(f"/api/v1/runs/{run.id}", stack.agent_token).json()["status"]
 
 
+def lines(path):
+    return map(json.loads, gzip.decompress(path.read_bytes()).splitlines()[1:])
+
+
+def table(path, name):
+    own = [rows for rows in lines(path) if rows["table"] == name]
+    return [dict(zip(rows["columns"], row, strict=True)) for rows in own for row in rows["values"]]
+
+
 def contents(path):
     """Each table's rows, in a form that both databases share."""
 
@@ -35,7 +44,7 @@ def contents(path):
             return value
 
     found = {}
-    for rows in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()[1:]):
+    for rows in lines(path):
         found.setdefault(rows["table"], set()).update(tuple(map(plain, row)) for row in rows["values"])
     return found
 
@@ -167,7 +176,7 @@ def test_another_secret_key_is_refused_unless_the_old_one_is_lost(past, target):
     (target.data / "secret-key").unlink()
     assert str(target.data / "secret-key") in refusal(target, "restore", past.file)
     target.cli("restore", past.file, "--lost-secret-key")
-    assert "rotate the secret" in refusal(target, "webhook", "ping", "1")
+    assert "Rotate the secret" in refusal(target, "webhook", "ping", "1")
 
 
 def test_a_backup_of_an_older_schema_is_brought_up_to_date(new_database, tmp_path):
@@ -209,5 +218,7 @@ def test_backing_up_and_pruning_under_load_disturbs_no_run_and_splits_none(start
         for thread in threads:
             thread.join()
     assert (set(endings), list(tmp_path.glob("stray-*"))) == ({"committed"}, [])
-    saved = contents(tmp_path / "file")
-    assert {row[0] for row in saved["effects_run"]} == {row[1] for row in saved["effects_event"]}
+    ended = {row["id"] for row in table(tmp_path / "file", "effects_run") if row["ended_at"]}
+    events = table(tmp_path / "file", "effects_event")
+    assert len(ended) >= 20
+    assert ended == {row["run_id"] for row in events if row["type"] == "run.finished"}

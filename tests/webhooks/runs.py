@@ -1,5 +1,7 @@
 """Runs in given states, made in this process through the real store."""
 
+from django.test import override_settings
+
 from effects import store
 from effects.core import commands as c
 from effects.core.answers import Refused
@@ -35,6 +37,12 @@ def call(run, branch, tool="issue_refund", args=None, *, traits=IRREVERSIBLE, ke
     return effect
 
 
+def staged(run, branch, tool):
+    effect = call(run, branch, tool, traits=Traits(), outcome=None)
+    submit(c.Confirm(run, branch_id(run, branch), effect))
+    return effect
+
+
 def select(run, branch="b"):
     submit(c.Select(run, branch_id(run, branch)))
     return run
@@ -66,7 +74,8 @@ def reported(*arguments, **options):
 def reported_in_silence():
     """Its caller went silent inside a refund, and a person reported that. The outcome may yet come."""
     run = opened()
-    effect = call(run, "a", outcome=None)
-    submit(c.Distrust(run))
+    with override_settings(QUIESCE_HEARTBEAT_TIMEOUT=0):
+        effect = call(run, "a", outcome=None)
+    submit(c.Abort(run), c.Sweep(run))
     assert Effect.objects.get(id=effect).unreported
     return decide(run), effect

@@ -6,7 +6,6 @@ import pytest
 
 from effects import tokens
 from effects.core.commands import Report
-from effects.core.rows import Traits
 from effects.core.words import Outcome
 from escalations.reports import views
 from tests.support import ROOT
@@ -34,7 +33,7 @@ def test_a_report_names_the_leftover_what_the_winner_got_and_who_decided(admin):
 def test_a_report_lists_the_calls_that_the_winner_did_not_get(admin):
     run = runs.opened()
     runs.call(run, "a")
-    runs.call(run, "b", "send_receipt", traits=Traits(), outcome=None)
+    runs.staged(run, "b", "send_receipt")
     runs.decide(runs.select(run))
     assert "send_receipt" in admin.get(f"/runs/{run}/report/").text.split("What the winner did not get")[1]
 

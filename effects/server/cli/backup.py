@@ -1,6 +1,5 @@
 """`quiesce backup`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -19,6 +18,7 @@ def command(file: Path, data: Path) -> None:
     """Copy the ledger to a new file. It is safe while Quiesce runs."""
     preflight.require_ledger(data)  # It need not be migrated: a backup comes before an upgrade.
     start_django(data)
+    from effects.server.keeping import keys
     from effects.server.keeping.backup import back_up
 
     counts = back_up(file)
@@ -26,5 +26,4 @@ def command(file: Path, data: Path) -> None:
     click.echo(
         f"Wrote {file} ({size:,.1f} MB). Runs: {counts['effects_run']:,}. Effects: {counts['effects_effect']:,}."
     )
-    key = "QUIESCE_SECRET_KEY" if os.environ.get("QUIESCE_SECRET_KEY") else data / "secret-key"
-    click.echo(f"Its redacted values and webhook secrets are encrypted. Keep a copy of {key} to restore them.")
+    click.echo(f"Its redacted values and webhook secrets are encrypted. Keep a copy of {keys.location()} for them.")

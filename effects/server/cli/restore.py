@@ -22,6 +22,8 @@ def command(file: Path, lost_secret_key: bool) -> None:
         done = restore(file, key_is_lost=lost_secret_key)
     click.echo(f"Restored the ledger as it was at {done.made_at:%Y-%m-%d %H:%M:%S} UTC. Runs: {done.runs:,}.")
     click.echo(f"Unfinished runs, whose due work now counts as unknown: {done.unfinished:,}.")
+    if done.lost_secrets:
+        click.echo(f"Effects and endpoints that have lost their secrets: {done.lost_secrets:,}.")
     steps = [
         "Make sure that the old ledger's workers have stopped, then start Quiesce.",
         "Read the queue: runs that were open at the backup wait there for a person.",

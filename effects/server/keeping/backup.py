@@ -52,6 +52,7 @@ def _snapshot() -> Iterator[None]:
         if connection.vendor == "postgresql":
             with transaction.atomic():
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+                tables.allow_pauses()
                 yield
         else:
             cursor.execute("BEGIN DEFERRED")  # `atomic` would take the write lock.

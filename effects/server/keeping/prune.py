@@ -12,6 +12,7 @@ from django.db.models.functions import Cast
 from effects.core.points import reached
 from effects.core.words import EscalationStatus, Outcome, Status, UndoStatus
 from effects.models import Branch, Compensation, Effect, Escalation, Event, Lease, Read, Run
+from effects.store.connecting import taking_turns
 from escalations.models.decisions import Claim, Decision, Note
 from escalations.models.webhooks import Delivery, Endpoint
 from escalations.runs import terms
@@ -40,8 +41,8 @@ def prune(older_than: timedelta, *, unreported: bool = False, dry_run: bool = Fa
     after = ""
     while ids := _next_batch(old.filter(id__gt=after)):
         after = ids[-1]
-        began = time.monotonic()
-        with transaction.atomic():
+        with taking_turns():
+            began = time.monotonic()
             # The store locks a run before it writes any of its rows, so what is judged under this lock stays true.
             locked = list(old.filter(id__in=ids).select_for_update().order_by("id").values_list("id", flat=True))
             Endpoint.objects.locked()
@@ -54,7 +55,7 @@ def prune(older_than: timedelta, *, unreported: bool = False, dry_run: bool = Fa
         removed += len(settled)
         kept.update(filter(None, verdicts.values()))
         if connection.vendor == "sqlite":
-            time.sleep(time.monotonic() - began)  # Its writers do not queue, so they need gaps to get a turn.
+            time.sleep(time.monotonic() - began)  # It has one writer at a time, and agents must get their turns.
     if not dry_run:
         terms.forget_pruned()
         _erase_tests_and_alerts(cutoff)

@@ -32,6 +32,7 @@ class Restored(NamedTuple):
     made_at: datetime
     runs: int
     unfinished: int
+    lost_secrets: int
     disabled_endpoints: list[int]
 
 
@@ -39,15 +40,16 @@ def restore(path: Path, *, key_is_lost: bool = False) -> Restored:
     header = archive.verify(path)
     # SQLite can alter tables inside a transaction only if its checks were turned off before it began.
     with connection.constraint_checks_disabled(), transaction.atomic():
+        tables.allow_pauses()
         _require_vacant()
         _migrate_to(header.migrations)
         _load(path, header)
         call_command("migrate", interactive=False, skip_checks=True, verbosity=0)
-        keys.require_right_key(key_is_lost)
+        lost = keys.require_right_key(key_is_lost)
         ToolControl.objects.update_or_create(name=ToolControl.EVERY_TOOL, defaults={"paused": True})
         unfinished = list(Run.objects.filter(ended_at=None).values_list("id", flat=True))
         _distrust(unfinished)
-        restored = Restored(header.made_at, Run.objects.count(), len(unfinished), _hold_messages())
+        restored = Restored(header.made_at, Run.objects.count(), len(unfinished), lost, _hold_messages())
         reached("restore.before_commit")
     reached("restore.after_commit")
     return restored

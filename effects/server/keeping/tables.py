@@ -19,6 +19,13 @@ _ROWS_A_LINE = 200
 quote = connection.ops.quote_name
 
 
+def allow_pauses() -> None:
+    """The store has PostgreSQL end a transaction that idles. This one waits for a file, which may be on a slow disk."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+
+
 def defined_by(migrations: Iterable[tuple[str, str]]) -> dict[str, Table]:
     state = MigrationLoader(None).project_state(list(migrations))  # type: ignore[arg-type]
     models = state.apps.get_models(include_auto_created=True)
