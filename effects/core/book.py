@@ -1,15 +1,19 @@
 """One run's rows, with the indexes that keep each rule's cost independent of the run's size."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from effects.core.errors import NotFound
+from effects.core.others import Log
 from effects.core.rows import Branch, Compensation, Effect, Escalation, Lease, Member, Read, Run
-from effects.core.words import LEFT_OVER, BranchStatus, EscalationStatus, Fate, Mode, Step
+from effects.core.words import BranchStatus, EscalationStatus, Fate, Mode, Step
 
 Ids = dict[str, None]
 """A set of effects, by id."""
+Line = list[int]
+"""Effects in the order in which they were recorded, by `seq`."""
 
 _Place = tuple[Fate, bool, tuple[tuple[str, str], ...]]
 
@@ -19,6 +23,15 @@ def _keep_if(ids: Ids, effect_id: str, belongs: bool) -> None:
         ids[effect_id] = None
     elif effect_id in ids:
         del ids[effect_id]
+
+
+def _keep_in_line(line: Line, seq: int, belongs: bool) -> None:
+    place = bisect_left(line, seq)
+    if place < len(line) and line[place] == seq:
+        if not belongs:
+            del line[place]
+    elif belongs:
+        line.insert(place, seq)
 
 
 class Book:
@@ -36,17 +49,17 @@ class Book:
         self.escalations: dict[str, Escalation] = {}
         self.reads: dict[str, Read] = {}
 
-        # In the order in which the effects were recorded.
-        self.on_key: defaultdict[str, Ids] = defaultdict(dict)
-        self.chains: defaultdict[str, Ids] = defaultdict(dict)
-        self.leased: defaultdict[str, Ids] = defaultdict(dict)
-        self.exclusive: defaultdict[str, Ids] = defaultdict(dict)  # Those of `chains` and `leased` that do not commute.
-        self.strays: defaultdict[str, Ids] = defaultdict(dict)  # By issuing branch: those that may yet be undone.
-        self.staged: defaultdict[str, Ids] = defaultdict(dict)  # By branch.
-        self.branch_on_key: defaultdict[tuple[str, str], Ids] = defaultdict(dict)
-        self.same_calls: defaultdict[tuple[str, str], Ids] = defaultdict(dict)  # By branch and digest.
+        self.by_seq: dict[int, Effect] = {}
+        self.on_key: defaultdict[str, Line] = defaultdict(list)
+        self.chains: defaultdict[str, Line] = defaultdict(list)
+        self.leased: defaultdict[str, Line] = defaultdict(list)
+        self.exclusive: defaultdict[str, Line] = defaultdict(list)  # Of `chains` and `leased`: what does not commute.
+        self.strays_on_key: defaultdict[str, Line] = defaultdict(list)  # Those that may yet be undone.
+        self.strays: defaultdict[str, Line] = defaultdict(list)  # The same, by issuing branch.
+        self.staged: defaultdict[str, Line] = defaultdict(list)  # By branch.
+        self.branch_on_key: defaultdict[tuple[str, str], Line] = defaultdict(list)
+        self.same_calls: defaultdict[tuple[str, str], Line] = defaultdict(list)  # By branch and digest.
 
-        # In no particular order.
         self.involving: defaultdict[str, Ids] = defaultdict(dict)  # By branch: issued or held.
         self.unresolved: Ids = {}  # What must be settled before a staged call goes out.
         self.running: Ids = {}
@@ -59,6 +72,7 @@ class Book:
         self.reads_of: defaultdict[str, dict[str, Read]] = defaultdict(dict)  # By branch.
         self.open_escalations: dict[str, Escalation] = {}  # By effect.
         self._places: dict[str, _Place] = {}
+        self.logs: dict[str, Log] = {}  # By key. Not an index but a cache, filled as steps are claimed.
 
         self.changed = False
         self.unsaved: dict[int, Member] = {}
@@ -105,7 +119,11 @@ class Book:
 
     def _index_effect(self, effect: Effect) -> None:
         name, fate, step = effect.id, effect.fate, effect.step
-        self.effects[name] = effect
+        self.effects[name] = self.by_seq[effect.seq] = effect
+        if self.logs:
+            for key in effect.keys:
+                if log := self.logs.get(key):
+                    log.behind.add(effect.seq)
         correcting = effect.corrects is not None and fate is Fate.QUEUED
         _keep_if(self.unresolved, name, fate is Fate.STRAY or correcting or effect.dispute is not None)
         _keep_if(self.running, name, effect.running)
@@ -121,18 +139,18 @@ class Book:
                 self._index_by_branch(effect, dict(before[2]) if before else None)
 
     def _index_by_fate(self, effect: Effect) -> None:
-        fate, leased, eager = effect.fate, effect.leased, effect.mode is Mode.EAGER
-        # An effect that lands late comes back without a lease, and stays out of the chains.
-        linked = eager and (leased or fate in LEFT_OVER)
+        seq, leased, linked = effect.seq, effect.leased, effect.is_link
+        stray = linked and leased and effect.fate is Fate.STRAY
         for key in effect.keys:
-            self._keep_in_order(self.on_key[key], effect, True)
-            self._keep_in_order(self.leased[key], effect, leased)
-            self._keep_in_order(self.chains[key], effect, linked)
-            self._keep_in_order(self.exclusive[key], effect, effect.traits.exclusive and (linked or leased))
-        if eager:
-            self._keep_in_order(self.strays[effect.branch_id], effect, leased and fate is Fate.STRAY)
+            _keep_in_line(self.on_key[key], seq, True)
+            _keep_in_line(self.leased[key], seq, leased)
+            _keep_in_line(self.chains[key], seq, linked)
+            _keep_in_line(self.exclusive[key], seq, effect.traits.exclusive and (linked or leased))
+            _keep_in_line(self.strays_on_key[key], seq, stray)
+        if effect.mode is Mode.EAGER:
+            _keep_in_line(self.strays[effect.branch_id], seq, stray)
         elif effect.mode is Mode.STAGED:
-            self._keep_in_order(self.staged[effect.branch_id], effect, fate is Fate.QUEUED)
+            _keep_in_line(self.staged[effect.branch_id], seq, effect.fate is Fate.QUEUED)
 
     def _index_by_branch(self, effect: Effect, held_before: dict[str, str] | None) -> None:
         if held_before is None and effect.corrects is None:
@@ -148,20 +166,9 @@ class Book:
 
     def _involve(self, branch_id: str, effect: Effect, involved: bool) -> None:
         _keep_if(self.involving[branch_id], effect.id, involved)
-        self._keep_in_order(self.same_calls[branch_id, effect.digest], effect, involved)
+        _keep_in_line(self.same_calls[branch_id, effect.digest], effect.seq, involved)
         for key in effect.keys:
-            self._keep_in_order(self.branch_on_key[branch_id, key], effect, involved)
-
-    def _keep_in_order(self, ids: Ids, effect: Effect, belongs: bool) -> None:
-        if not belongs:
-            ids.pop(effect.id, None)
-        elif effect.id not in ids:
-            later = []
-            while ids and self.effects[next(reversed(ids))].seq > effect.seq:
-                later.append(ids.popitem())
-            ids[effect.id] = None
-            if later:
-                ids.update(reversed(later))
+            _keep_in_line(self.branch_on_key[branch_id, key], effect.seq, involved)
 
     def effects_of(self, branch_id: str) -> list[Effect]:
         """What the branch has issued, staged or been given, oldest first."""
@@ -170,11 +177,19 @@ class Book:
     def each(self, ids: Ids) -> list[Effect]:
         return [self.effects[name] for name in ids]
 
-    def newest_first(self, ids: Ids) -> Iterator[Effect]:
-        return map(self.effects.__getitem__, reversed(ids))
+    def in_order(self, line: Line) -> list[Effect]:
+        return [self.by_seq[seq] for seq in line]
 
-    def first(self, ids: Ids) -> Effect | None:
-        return self.effects[next(iter(ids))] if ids else None
+    def oldest_first(self, line: Line, after: int) -> Iterator[Effect]:
+        for place in range(bisect_right(line, after), len(line)):
+            yield self.by_seq[line[place]]
+
+    def newest_first(self, line: Line, before: int | None = None) -> Iterator[Effect]:
+        for place in reversed(range(len(line) if before is None else bisect_left(line, before))):
+            yield self.by_seq[line[place]]
+
+    def first(self, line: Line) -> Effect | None:
+        return self.by_seq[line[0]] if line else None
 
     def branch(self, branch_id: str) -> Branch:
         if branch_id not in self.branches:
@@ -187,5 +202,5 @@ class Book:
         return self.effects[effect_id]
 
     @property
-    def winners_staged(self) -> Ids:
-        return self.staged[self.winner.id] if self.winner else {}
+    def winners_staged(self) -> Line:
+        return self.staged[self.winner.id] if self.winner else []

@@ -159,7 +159,7 @@ def lose(batch: Batch, book: Book, branch: Branch, loss: Loss) -> None:
 
 
 def drop_staged(batch: Batch, book: Book, branch_id: str) -> None:
-    for call in book.each(book.staged[branch_id]):
+    for call in book.in_order(book.staged[branch_id]):
         if call.outcome is Outcome.ISSUED_UNKNOWN:
             call.fate = Fate.STRAY  # It may be in the world, so it cannot simply be forgotten.
             book.save(call)

@@ -1,32 +1,39 @@
 """A key has one history: the order of a run's eager effects on it, and each branch's place in that order."""
 
-from effects.core.book import Book
+from collections.abc import Iterator
+
+from effects.core.book import Book, Line
 from effects.core.rows import Effect
-from effects.core.words import BranchStatus, Fate, Mode, Outcome
+from effects.core.words import LEFT_OVER, BranchStatus, Fate, Mode, Outcome
 
 
-def next_link(
-    book: Book, branch_id: str, key: str, exclusive: bool, also_held: frozenset[str] | set[str]
-) -> Effect | None:
+def place(book: Book, branch_id: str, key: str) -> int:
+    """The `seq` of the newest exclusive link that the branch holds. To get it, the branch had to hold all beneath."""
+    if exclusive := book.exclusive[key]:
+        for link in book.newest_first(book.branch_on_key[branch_id, key], before=exclusive[-1] + 1):
+            if link.traits.exclusive and branch_id in link.holders and link.is_link:
+                return link.seq
+    return -1
+
+
+def next_link(book: Book, branch_id: str, key: str, exclusive: bool, after: int | None = None) -> Effect | None:
     """The oldest link that the branch must get past to make a call on the key."""
-    ahead, chain = None, book.chains[key]
-    for link in book.newest_first(chain if exclusive else book.exclusive[key]):
-        if branch_id in link.holders or link.id in also_held:
-            if link.traits.exclusive:
-                break  # To get this link, the branch had to hold all beneath it.
-        elif link.id in chain:
-            ahead = link
-    return ahead
+    if line := _conflicting(book, key, exclusive):
+        for link in book.oldest_first(line, place(book, branch_id, key) if after is None else after):
+            if branch_id not in link.holders and link.is_link:
+                return link
+    return None
 
 
 def same_next_link(
-    book: Book, branch_id: str, keys: list[str], digest: str, also_held: frozenset[str] | set[str] = frozenset()
+    book: Book, branch_id: str, keys: list[str], digest: str, places: dict[str, int] | None = None
 ) -> Effect | None:
-    """The link that is this same call, if it is next on every key."""
-    link = next_link(book, branch_id, keys[0], True, also_held)
+    """The link that is this same call, if it is next on every key. `places` overrides the branch's own."""
+    links = (next_link(book, branch_id, key, True, places.get(key) if places else None) for key in keys)
+    link = next(links)
     if link is None or link.digest != digest or link.keys != keys or not link.traits.exclusive:
         return None
-    return link if all(next_link(book, branch_id, key, True, also_held) is link for key in keys[1:]) else None
+    return link if all(other is link for other in links) else None
 
 
 def is_intact(link: Effect) -> bool:
@@ -37,14 +44,14 @@ def is_intact(link: Effect) -> bool:
 def staged_to_share(book: Book, branch_id: str) -> list[tuple[Effect, Effect]]:
     """The branch's staged calls that are the same as their next link, each with that link."""
     pairs = []
-    held: set[str] = set()
+    places: dict[str, int] = {}
     behind_a_call: set[str] = set()
-    for call in book.each(book.staged[branch_id]):
+    for call in book.in_order(book.staged[branch_id]):
         free = call.traits.exclusive and call.outcome is Outcome.NOT_ISSUED and behind_a_call.isdisjoint(call.keys)
-        link = same_next_link(book, branch_id, call.keys, call.digest, held) if free else None
+        link = same_next_link(book, branch_id, call.keys, call.digest, places) if free else None
         if link and link.outcome is Outcome.ISSUED_OK and is_intact(link):
             pairs.append((call, link))
-            held.add(link.id)
+            places.update(dict.fromkeys(link.keys, link.seq))
         else:
             behind_a_call.update(call.keys)
     return pairs
@@ -86,52 +93,44 @@ def classify(book: Book, effect: Effect) -> None:
 
 
 def waits_for_later_strays(book: Book, stray: Effect) -> bool:
-    """Strays are undone newest first, on each key and in each branch."""
+    """Strays are undone newest first, on each key and in each branch. One that has escalated holds up only the links
+    that it was built on.
+    """
     for key in stray.keys:
-        for later in book.newest_first(book.chains[key]):
-            if later.seq <= stray.seq:
-                break
-            if _commute(stray, later):
-                if _holds_up_others(book, later):
-                    return True
-            elif later.leased:
+        for later in book.oldest_first(_conflicting(book, key, stray.traits.exclusive), stray.seq):
+            if later.leased and later.is_link:
                 return True
-    newest = _newest_stray(book, stray.branch_id)
-    return newest is not None and newest.seq > stray.seq
+    for line in _lines_of_strays(book, stray):
+        for later in book.oldest_first(line, stray.seq):
+            if later.id not in book.open_escalations:
+                return True
+    return False
 
 
-def beneath(book: Book, effect: Effect) -> list[Effect]:
-    """The links that cannot be undone while this one stands."""
-    return [
-        link
-        for key in effect.keys
-        for link in book.each(book.chains[key])
-        if link.seq < effect.seq and link.leased and not link.buried and not _commute(link, effect)
-    ]
+def beneath(book: Book, effect: Effect) -> Iterator[Effect]:
+    """The links that cannot be undone while this one stands, newest first."""
+    for key in effect.keys:
+        for link in book.newest_first(_conflicting(book, key, effect.traits.exclusive), before=effect.seq):
+            if link.leased and link.is_link and not link.buried:
+                yield link
+            elif link.buried and link.traits.exclusive and link.fate in LEFT_OVER:
+                break  # It has buried the rest itself.
 
 
 def wake_neighbours(book: Book, effect: Effect) -> None:
     """Review the strays that may have been waiting for this effect."""
-    for key in effect.keys:
-        for link in book.newest_first(book.chains[key]):
-            if link.seq < effect.seq and link.fate is Fate.STRAY:
-                book.unreviewed[link.id] = None
-                if _holds_up_others(book, link):
-                    break
-    for link in book.newest_first(book.strays[effect.branch_id]):
-        if link is not effect:
-            book.unreviewed[link.id] = None
-            if _holds_up_others(book, link):
+    for line in _lines_of_strays(book, effect):
+        for earlier in book.newest_first(line, before=effect.seq):
+            if earlier.step or not earlier.stalled:  # Otherwise it waits for a person, whatever its neighbours do.
+                book.unreviewed[earlier.id] = None
+            if earlier.id not in book.open_escalations:
                 break
 
 
-def _commute(one: Effect, other: Effect) -> bool:
-    return not (one.traits.exclusive or other.traits.exclusive)
+def _conflicting(book: Book, key: str, exclusive: bool) -> Line:
+    """What a call on the key does not commute with. Not all of these need be links."""
+    return book.chains[key] if exclusive else book.exclusive[key]
 
 
-def _holds_up_others(book: Book, effect: Effect) -> bool:
-    return effect.fate is Fate.STRAY and effect.id not in book.open_escalations
-
-
-def _newest_stray(book: Book, branch_id: str) -> Effect | None:
-    return next((e for e in book.newest_first(book.strays[branch_id]) if _holds_up_others(book, e)), None)
+def _lines_of_strays(book: Book, effect: Effect) -> list[Line]:
+    return [book.strays[effect.branch_id], *map(book.strays_on_key.__getitem__, effect.keys)]

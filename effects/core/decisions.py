@@ -162,7 +162,7 @@ def _fixed(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
 
 
 def _covered_calls(book: Book, stray: Effect, decision: Decide) -> list[Effect]:
-    calls = [call for call in book.each(book.winners_staged) if call.outcome is Outcome.NOT_ISSUED]
+    calls = [call for call in book.in_order(book.winners_staged) if call.outcome is Outcome.NOT_ISSUED]
     if decision.skip:
         return [call for call in calls if call.id in decision.skip]
     return [call for call in calls if not set(call.keys).isdisjoint(stray.keys)]

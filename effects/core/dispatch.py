@@ -1,15 +1,16 @@
 """Handing due steps to a worker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from msgspec import Struct
 
-from effects.core import masking, reconcile, steps
+from effects.core import reconcile, steps
 from effects.core.batch import Batch
 from effects.core.book import Book
+from effects.core.others import Log, Other, Others
 from effects.core.rows import Effect
-from effects.core.words import Fate, Mode, Outcome, Step
+from effects.core.words import Mode, Outcome, Step
 
 
 class Offer(Struct):
@@ -21,19 +22,6 @@ class Offer(Struct):
     free: int
     room: dict[str, int] = {}
     """How many more steps may run for each tool that is capped or paused."""
-
-
-class Other(Struct):
-    """Another of the run's calls on the same keys."""
-
-    id: str
-    branch: str
-    tool: str
-    args: str | None
-    outcome: Outcome
-    fate: Fate
-    result: str | None
-    undo_result: str | None
 
 
 class Assignment(Struct):
@@ -52,7 +40,7 @@ class Assignment(Struct):
     result: str | None
     before: str | None
     observed: str | None
-    others: list[Other]
+    others: Iterable[Other]
     secrets: set[str]
     """Redacted values, to be kept out of whatever the attempt reports."""
 
@@ -96,28 +84,18 @@ def _assign(book: Book, effect: Effect, step: Step) -> Assignment:
         result=effect.unmasked("result"),
         before=effect.unmasked("before"),
         observed=effect.unmasked("observed"),
-        others=[] if step is Step.ISSUE else _others(book, effect),
-        secrets={
-            secret
-            for field, whole in effect.secrets.items()
-            for secret in masking.hidden_by(getattr(effect, field), whole)
-        },
+        others=() if step is Step.ISSUE else Others((_log(book, key) for key in effect.keys), effect),
+        secrets=effect.redacted(),
     )
 
 
-def _others(book: Book, effect: Effect) -> list[Other]:
-    names = {name for key in effect.keys for name in book.on_key[key]} - {effect.id}
-    return [
-        Other(
-            other.id,
-            book.branches[other.branch_id].name,
-            other.tool,
-            other.unmasked("args"),
-            other.outcome,
-            other.fate,
-            other.unmasked("result"),
-            other.unmasked("undo_result"),
-        )
-        for other in sorted((book.effects[name] for name in names), key=lambda other: other.seq)
-        if other.mode is Mode.EAGER or other.outcome is not Outcome.NOT_ISSUED
-    ]
+def _log(book: Book, key: str) -> Log:
+    """The key's log, brought up to date. It starts afresh once most of its entries have been replaced."""
+    log, calls = book.logs.get(key), book.on_key[key]
+    if log is None or len(log.entries) > 4 * len(calls):
+        log = book.logs[key] = Log([], set(calls))
+    while log.behind:
+        call = book.by_seq[log.behind.pop()]
+        shown = call.mode is Mode.EAGER or call.outcome is not Outcome.NOT_ISSUED
+        log.entries.append((call.seq, Other.of(call, book.branches[call.branch_id].name) if shown else None))
+    return log

@@ -18,6 +18,7 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
         return DONE
     if effect.step is Step.UNDO:
         _undo_did_not_land(book, effect)
+    asked = effect.check_asked
     steps.end_attempt(book, effect)
     batch.emit(book, "effect.checked", effect.id, {"finding": command.finding, "error": storable(command.error)})
     if command.finding is None:
@@ -30,14 +31,16 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
     match command.finding:
         case Finding.PRESENT:
             effect.seen = True
+            if effect.halt is Cause.CHANGED and not effect.traits.reversible:
+                effect.halt = None  # With an undo it stays: asking for a check is not asking for the undo.
             if effect.outcome is Outcome.ISSUED_UNKNOWN:
-                effect.halt = None if effect.halt is Cause.CHANGED and not effect.check_asked else effect.halt
                 evidence.landed(batch, book, effect, command.observed)
             elif steps.undo_in_doubt(book, effect):
                 _look_again(batch, effect)
         case Finding.ABSENT if effect.seen or effect.started_at >= effect.settles_at:
             _gone(batch, book, effect)
         case Finding.ABSENT:
+            effect.check_asked = asked  # It proves nothing yet, so the person's question stands.
             _look_again(batch, effect)
         case Finding.CHANGED:
             effect.halt = effect.halt or Cause.CHANGED

@@ -4,7 +4,7 @@ from effects.core import branches, chains, evidence, leases, limits
 from effects.core.answers import DONE, Answer, Granted, Pending, Shared, Staged
 from effects.core.batch import Batch
 from effects.core.book import Book
-from effects.core.commands import Call, Confirm, Report, Withdraw
+from effects.core.commands import Call, Confirm, Looked, Report, Withdraw
 from effects.core.errors import (
     BranchClosed,
     DuplicateEffect,
@@ -14,7 +14,7 @@ from effects.core.errors import (
     OutcomeUnknown,
     UnkeyedSpeculativeEffect,
 )
-from effects.core.rows import Branch, Compensation, Effect
+from effects.core.rows import Branch, Compensation, Effect, Read
 from effects.core.steps import begin_attempt, is_current
 from effects.core.words import UNSETTLED, BranchStatus, Fate, Loss, Mode, Outcome, Step
 
@@ -65,6 +65,28 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
     begin_attempt(batch, book, effect, Step.ISSUE, call.actor)
     leases.set_leased(batch, book, effect, True)
     return Granted()
+
+
+def record_read(batch: Batch, book: Book, look: Looked) -> Answer:
+    branch = book.branch(look.branch)
+    if branch.status is not BranchStatus.OPEN or look.id in book.reads:
+        return DONE
+    if len(book.reads_of[branch.id]) >= limits.READS:
+        branches.lose(batch, book, branch, Loss.FAILED)  # It has planned on a read that can never be judged.
+        raise InvalidRequest(f"A branch can make at most {limits.READS:,} keyed reads, so {branch.name} is closed.")
+    began_at = min(max(look.began_at, book.run.opened_at), batch.now)
+    book.save(
+        Read(
+            id=look.id,
+            run_id=look.run,
+            branch_id=branch.id,
+            tool=look.tool,
+            keys=look.keys,
+            began_at=began_at,
+            ended_at=batch.now,
+        )
+    )
+    return DONE
 
 
 def confirm(batch: Batch, book: Book, command: Confirm) -> Answer:
@@ -192,7 +214,7 @@ def _reason_to_stage(book: Book, branch: Branch, call: Call) -> str | None:
 
 def _reason_busy(batch: Batch, book: Book, branch: Branch, call: Call) -> str | None:
     for key in call.keys:
-        if link := chains.next_link(book, branch.id, key, call.traits.exclusive, frozenset()):
+        if link := chains.next_link(book, branch.id, key, call.traits.exclusive):
             return f"{key} is in use by branch {book.branches[link.branch_id].name}"
         if lease := leases.blocker(batch, book, key, call.traits.exclusive):
             return f"{key} is in use by run {lease.run_id}"

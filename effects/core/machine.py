@@ -16,7 +16,6 @@ from effects.core import (
     gate,
     reconcile,
     restoring,
-    staleness,
     timers,
     views,
 )
@@ -33,7 +32,7 @@ _HANDLERS: dict[type[c.Command], Callable[[Batch, Book, Any], Answer]] = {
     c.Call: gate.admit,
     c.Confirm: gate.confirm,
     c.Withdraw: gate.withdraw,
-    c.Looked: staleness.record_read,
+    c.Looked: gate.record_read,
     c.Snapshot: evidence.snapshot,
     c.Report: evidence.report,
     c.Heartbeat: timers.heartbeat,
@@ -84,12 +83,13 @@ def needs(books: Mapping[str, Book], commands: Sequence[c.Command]) -> Needs:
             for read in book.reads_of.get(command.branch, {}).values():
                 keys.update((scope, key) for key in read.keys)
                 since = min(since, read.began_at)
-            keys.update((scope, key) for call in book.each(book.staged.get(command.branch, {})) for key in call.keys)
+            staged = book.in_order(book.staged.get(command.branch, []))
+            keys.update((scope, key) for call in staged for key in call.keys)
     for book in books.values():
         # A guess at which runs will reach their commit. One that is missed joins the queue, and is woken at once.
         head = book.first(book.winners_staged)
         if head and not head.leased and len(book.unresolved) <= len(commands):
-            keys.update((book.run.scope, key) for call in book.each(book.winners_staged) for key in call.keys)
+            keys.update((book.run.scope, key) for call in book.in_order(book.winners_staged) for key in call.keys)
     return Needs(keys, since)
 
 

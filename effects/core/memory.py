@@ -21,8 +21,9 @@ class MemoryStore:
         self._leases: defaultdict[ScopedKey, dict[str, Lease]] = defaultdict(dict)
 
     def submit(self, commands: Sequence[Command], now: float, offer: Offer | None = None) -> machine.Applied:
-        named = {command.run for command in commands}
-        books = {name: book for name, book in self.books.items() if name in named or (offer and book.due)}
+        books = {command.run: self.books[command.run] for command in commands if command.run in self.books}
+        if offer:
+            books |= {name: book for name, book in self.books.items() if book.due}
         keys, since = machine.needs(books, commands)
         batch = Batch(
             books,

@@ -83,9 +83,9 @@ def _move_on(batch: Batch, book: Book) -> None:
         return
     review(batch, book, head)
     if book.unresolved or head.stalled:
-        _stop_holding(batch, book, book.each(staged))
+        _stop_holding(batch, book, book.in_order(staged))
     elif not head.leased:
-        leases.take_all_or_queue(batch, book, book.each(staged))
+        leases.take_all_or_queue(batch, book, book.in_order(staged))
 
 
 def _stop_holding(batch: Batch, book: Book, calls: list[Effect]) -> None:

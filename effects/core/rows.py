@@ -8,8 +8,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from effects.core import masking
 from effects.core.values import Payload, Seconds
 from effects.core.words import (
+    LEFT_OVER,
     Action,
     BranchStatus,
     Cause,
@@ -167,6 +169,15 @@ class Effect(Member, kw_only=True):
 
     def unmasked(self, field: PayloadField) -> str | None:
         return self.secrets.get(field) or getattr(self, field)
+
+    def redacted(self) -> set[str]:
+        """The values that are masked in its payloads."""
+        return {text for name, whole in self.secrets.items() for text in masking.hidden_by(getattr(self, name), whole)}
+
+    @property
+    def is_link(self) -> bool:
+        """It is in its keys' chains. An effect that lands late comes back without a lease, and stays out."""
+        return self.mode is Mode.EAGER and (self.leased or self.fate in LEFT_OVER)
 
 
 class Compensation(Member, kw_only=True):

@@ -1,61 +1,50 @@
 """Stale reads: a branch must not win on a plan that rests on an effect which is undone, or may be."""
 
-from effects.core import chains, limits
-from effects.core.answers import DONE, Answer
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from math import inf
+
+from effects.core import chains
 from effects.core.batch import Batch
 from effects.core.book import Book
-from effects.core.commands import Looked
-from effects.core.errors import InvalidRequest
 from effects.core.rows import Effect, Lease, Read
-from effects.core.words import BranchStatus, Fate, Mode, Outcome
+from effects.core.words import Fate, Mode, Outcome
+
+Span = tuple[float, float]
+"""From when until when an effect that is undone, or may be, stood on a key."""
 
 _GONE = frozenset({Fate.UNDONE, Fate.FIXED, Fate.ABSENT})
 
 
-def record_read(batch: Batch, book: Book, look: Looked) -> Answer:
-    branch = book.branch(look.branch)
-    if branch.status is not BranchStatus.OPEN or look.id in book.reads:
-        return DONE
-    if len(book.reads_of[branch.id]) >= limits.READS:
-        raise InvalidRequest(f"A branch can make at most {limits.READS:,} keyed reads.")
-    began_at = min(max(look.began_at, book.run.opened_at), batch.now)
-    book.save(
-        Read(
-            id=look.id,
-            run_id=look.run,
-            branch_id=branch.id,
-            tool=look.tool,
-            keys=look.keys,
-            began_at=began_at,
-            ended_at=batch.now,
-        )
-    )
-    return DONE
-
-
 def stale_keys(batch: Batch, book: Book, branch_id: str) -> list[str]:
-    reads = book.reads_of[branch_id].values()
+    reads: defaultdict[str, list[Read]] = defaultdict(list)
+    for read in book.reads_of[branch_id].values():
+        for key in read.keys:
+            reads[key].append(read)
     if not reads:
         return []
     will_hold = {link.id for _, link in chains.staged_to_share(book, branch_id)}
-    stale = set()
-    for read in reads:
-        for key in read.keys:
-            own = (e for e in book.each(book.on_key[key]) if branch_id not in e.holders and e.id not in will_hold)
-            foreign = (lease for lease in batch.leases[book.run.scope, key].values() if lease.run_id != book.run.id)
-            if any(_effect_misled(e, read) for e in own) or any(_lease_misled(lease, read) for lease in foreign):
-                stale.add(key)
-    return sorted(stale)
+    stale = []
+    for key in sorted(reads):
+        own = (e for e in book.in_order(book.on_key[key]) if branch_id not in e.holders and e.id not in will_hold)
+        foreign = (lease for lease in batch.leases[book.run.scope, key].values() if lease.run_id != book.run.id)
+        spans = chain(*map(_effect_stood, own), *map(_lease_stood, foreign))
+        if any(since <= read.ended_at and until >= read.began_at for since, until in spans for read in reads[key]):
+            stale.append(key)
+    return stale
 
 
-def _effect_misled(effect: Effect, read: Read) -> bool:
-    if effect.mode is not Mode.EAGER or effect.created_at > read.ended_at:
-        return False
-    stood = effect.fate in _GONE and effect.outcome is not Outcome.ISSUED_ERR
-    return effect.leased or (stood and (effect.resolved_at or 0) >= read.began_at)
+def _effect_stood(effect: Effect) -> Iterator[Span]:
+    if effect.mode is Mode.EAGER:
+        if effect.leased:
+            yield effect.created_at, inf
+        elif effect.fate in _GONE and effect.outcome is not Outcome.ISSUED_ERR:
+            yield effect.created_at, effect.resolved_at or 0
 
 
-def _lease_misled(lease: Lease, read: Read) -> bool:
-    if lease.provisional_since is not None and lease.provisional_since <= read.ended_at:
-        return True
-    return (lease.undone_until or 0) >= read.began_at and (lease.undone_from or 0) <= read.ended_at
+def _lease_stood(lease: Lease) -> Iterator[Span]:
+    if lease.provisional_since is not None:
+        yield lease.provisional_since, inf
+    if lease.undone_until is not None:
+        yield lease.undone_from or 0, lease.undone_until

@@ -56,7 +56,7 @@ def preview(batch: Batch, book: Book, command: Preview) -> Answer:
             undo.append(effect)
         else:
             escalate.append(effect)
-    issue = (call for call in book.each(book.staged[branch.id]) if call.id not in shared)
+    issue = (call for call in book.in_order(book.staged[branch.id]) if call.id not in shared)
     return Previewed(
         _views(book, keep),
         _views(book, reversed(undo)),

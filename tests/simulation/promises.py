@@ -122,6 +122,8 @@ class Judge:
             elif event.type == "escalation.opened":
                 self.announced.add(json.loads(event.data)["escalation_id"])
         for job in applied.assignments:
+            if job.step is not Step.ISSUE:
+                self._check_others(self.saved[job.run], job, applied.assignments)
             if job.step is Step.UNDO:
                 self._check_undo(self.saved[job.run], job.effect)
             elif job.step is Step.ISSUE and self.saved[job.run].effects[job.effect].mode is Mode.STAGED:
@@ -210,6 +212,18 @@ class Judge:
                 accepted = effect.mode is not Mode.EAGER or effect.fate in _ACCEPTED or mark.id in self.accepted_once
                 fresh = accepted or mark.id in self.removed_by_others
                 require(fresh, STALE_READS, branch, f"the winner read {mark.id}, which is {effect.fate}")
+
+    def _check_others(self, saved, job, claimed_with):
+        issued_since = {other.effect for other in claimed_with if other.step is Step.ISSUE}
+        keys = set(saved.effects[job.effect].keys)
+        shown = [(o.id, o.outcome, o.fate, o.result, o.undo_result) for o in job.others if o.id not in issued_since]
+        stored = [
+            (e.id, e.outcome, e.fate, e.result, e.undo_result)
+            for e in saved.effects.values()
+            if keys.intersection(e.keys) and e.id != job.effect and e.id not in issued_since
+            if e.mode is Mode.EAGER or e.outcome is not Outcome.NOT_ISSUED
+        ]
+        require(shown == stored, ONE_HISTORY, job.effect, f"{job.effect} is shown other calls as they no longer are")
 
     def _check_undo(self, saved, name):
         require(name not in self.refused, FAIL_CLOSED, name, f"{name} was found changed, and is retried by itself")

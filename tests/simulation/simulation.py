@@ -7,6 +7,7 @@ from random import Random
 
 from effects.core.commands import Decide, Sweep
 from effects.core.dispatch import Offer
+from effects.core.leases import first_in_line
 from effects.core.rows import Traits
 
 from . import agents, people, weather, workers
@@ -202,8 +203,9 @@ class Simulation:
             if self.now < self.ledger_down_until:
                 continue
             moved, self.queues_moved = self.queues_moved, False
+            waiters = first_in_line(self.store.live_leases()) if moved else ()
             runs = (saved.run for saved in self.store.saved.values())
-            due = [Sweep(run.id) for run in runs if (moved and run.waiting) or (run.due_at or 2**40) <= self.now]
+            due = [Sweep(run.id) for run in runs if run.id in waiters or (run.due_at or 2**40) <= self.now]
             if due:
                 self.submit(due)
             if self.idle_workers:

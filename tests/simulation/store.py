@@ -8,6 +8,7 @@ from msgspec import msgpack
 from effects.core import machine
 from effects.core.batch import Batch
 from effects.core.book import Book
+from effects.core.leases import FOREVER
 from effects.core.rows import Branch, Compensation, Effect, Escalation, Lease, Read, Run
 from effects.core.words import BranchStatus, EscalationStatus, LeaseStatus, Outcome
 
@@ -78,6 +79,9 @@ class Store:
             self._check_taken(lease, keys)
         return batch, applied
 
+    def live_leases(self):
+        return [row for rows in self.leases.values() for row in rows.values() if row.matters_until == FOREVER]
+
     def has_work(self, run, now):
         return any(row.due_at is not None and row.due_at <= now for row in self.saved[run].effects.values())
 
@@ -86,7 +90,7 @@ class Store:
         live, cached = self.books[run], self.elsewhere.get(run)
         loaded = self.saved[run].load(None if cold else cached)
         for name, index in vars(live).items():
-            if _contents(name, index) != _contents(name, getattr(loaded, name)):
+            if name != "logs" and _contents(name, index) != _contents(name, getattr(loaded, name)):
                 raise Violation("store", run, f"the index `{name}` differs after a reload")
         self.books[run], self.elsewhere[run] = loaded, live
 

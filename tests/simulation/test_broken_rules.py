@@ -116,7 +116,7 @@ BREAKS = {
     ),
     "a held key is free to other runs": Break(leases.blocker, "lease.status is LeaseStatus.HELD", "False", "store"),
     "a read of another run's undone effect is fresh": Break(
-        staleness._lease_misled, "return (lease.undone_until or 0)", "return False and 0", p.STALE_READS
+        staleness._lease_stood, "lease.undone_until is not None", "False", p.STALE_READS
     ),
     "a stale decision is applied": Break(decisions.decide, "case.revision != decision.revision", "False", p.DECISIONS),
     "a change is not saved": Break(gate.confirm, "book.save(branch)", "pass", "store"),
