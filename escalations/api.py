@@ -34,7 +34,7 @@ class Listing(BaseModel):
     q: Searched = Field(default="", description="A key, a run's id, name or label, or an argument's value.")
     deep: bool = Field(default=False, description="Look for `q` inside the values of every case, not only the newest.")
     after: Searched = Field(default="", description="The `next` of the page before.")
-    limit: int = Field(default=50, ge=1, le=decisions.BULK_LIMIT)
+    limit: int = Field(default=queue.PAGE, ge=1, le=decisions.BULK_LIMIT)
 
 
 class EscalationPage(BaseModel):

@@ -28,6 +28,8 @@ class Call:
     args: str | dict[str, Any]
     limit: int = 200
     """Characters shown of each value. A corrective's is 0, for all: nobody approves what they cannot read."""
+    later: bool = False
+    """It is not the action itself, but goes out once the run can move."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ class Adviser:
     def _report(self) -> Option:
         run = self.case.run
         calls = [
-            _call(f"{_fate_if_reported(call)} the winner's", call)
+            _call(f"{_fate_if_reported(call)} the winner's call", call)
             for call in self.winners_calls[:CALLS_SHOWN]
             if call.outcome != Outcome.ISSUED_UNKNOWN or call.id != self.effect.id
         ]
@@ -148,8 +150,11 @@ class Adviser:
 
     def _then_issued(self) -> tuple[list[Call], bool]:
         """The staged calls that go out once nothing holds the run back."""
-        calls = (call for call in self.winners_calls[:CALLS_SHOWN] if call.fate == Fate.QUEUED)
-        then = [_call("Then the winner issues", call) for call in calls if call.id != self.effect.id]
+        then = [
+            Call("Then the winner issues", call.tool, call.args, limit=60, later=True)
+            for call in self.winners_calls[:CALLS_SHOWN]
+            if call.fate == Fate.QUEUED and call.id != self.effect.id
+        ]
         return then, len(self.winners_calls) > CALLS_SHOWN
 
     def advice(self, last_action: str | None) -> Advice:
@@ -192,16 +197,24 @@ class Adviser:
         retry = Action.RETRY, "Mend the cause of the error first, or it will fail the same way."
         check = Action.CHECK, "A fresh look may settle it with no decision from you."
         write = Action.PROPOSE, "It has no undo, but another call can make up for it."
-        ask = Action.HAPPENED, "Quiesce cannot tell. Look for the call in the system that it went to."
+        ask = (
+            Action.HAPPENED,
+            "Quiesce cannot tell. Look for the call in the system that it went to, and say what you found.",
+        )
         if effect.outcome == Outcome.ISSUED_UNKNOWN:
             return [ask] if effect.finding == Finding.CHANGED or last_action == Action.CHECK else [check, ask]
         if cause in (Cause.FAILING, Cause.REJECTED, Cause.REFUSED):
             return [approve, retry]
-        unseen: list[tuple[Action, str]] = (
-            [check] if cause in (Cause.LATE, Cause.RESTORED) and effect.finding is None else []
-        )
+        if cause == Cause.CHANGED and effect.finding == Finding.PRESENT:
+            return [approve, (Action.RETRY, "The last check found it as the call had left it.")]
+        if effect.fate == Fate.STRAY and effect.finding == Finding.ABSENT:
+            return [
+                (Action.CHECK, "The last check found nothing, but came too soon after the call to prove it."),
+                approve,
+            ]
+        unseen = cause in (Cause.LATE, Cause.RESTORED) and effect.finding is None
         answerable = cause in (Cause.IRREVERSIBLE, Cause.CORRECTIVE_FAILED, Cause.LATE) and last_action != Action.REJECT
-        return [approve, *unseen, *([write] if answerable else [])]
+        return [approve, *[check] * unseen, *[write] * answerable]
 
 
 def _fate_if_reported(call: Effect) -> str:

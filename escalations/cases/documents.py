@@ -89,7 +89,7 @@ def state(case: Escalation) -> EscalationState:
     return EscalationState.model_validate(
         {name: getattr(case, name) for name in ("id", "revision", "status", "cause", "approvers", "actions")}
         | {
-            "summary": story.headline(case),
+            "summary": str(story.headline(case)),
             "winner": case.run.winner,
             "effect": shown | {"branch": vars(case)["branch_name"]},
             "corrective": _value(effect.proposal),

@@ -50,7 +50,7 @@ def note_field(**attributes: Any) -> Text:
 class DecisionForm(forms.Form):
     action = forms.TypedChoiceField(choices=choices(Action), coerce=Action)
     revision = forms.IntegerField()
-    note = note_field(rows=2, placeholder="Optional. It goes on the record.")
+    note = note_field(rows=1, placeholder="Optional. It goes on the record.")
 
 
 class ArgumentField(forms.Field):

@@ -105,6 +105,8 @@ def _entry(case: Escalation, event: Event) -> Entry:
         cause=CAUSES.get(data.get("cause", ""), "").lower(),
     )
     detail = "" if event.type.startswith("escalation.") else data.get("error") or data.get("reason") or ""
+    if event.type == "effect.staged" and detail:
+        text, detail = f"{text}, because {detail}", ""
     return Entry(event.at, text[0].upper() + text[1:], detail)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from effects.core.rows import Proposal
 from effects.core.values import fingerprint
-from effects.core.words import Action, Finding, Outcome
+from effects.core.words import Action, Finding, Mode, Outcome
 from effects.models import Effect, Escalation
 from escalations import correctives
 from escalations.cases import documents, history, queries, story
@@ -47,9 +47,18 @@ class CasePage:
     def winners_calls(self) -> list[Effect]:
         return queries.winners_unsettled_calls(self.case)
 
-    @property
+    @cached_property
     def elsewhere(self) -> list[Effect]:
-        return [call for call in self.winners_calls if set(call.keys).isdisjoint(self.effect.keys)]
+        calls = queries.winners_kept_calls(self.case) + self.winners_calls
+        return [call for call in calls if call.id != self.effect.id and set(call.keys).isdisjoint(self.effect.keys)]
+
+    @cached_property
+    def rivalry(self) -> Comparison | None:
+        """This call's arguments beside the winner's, where a lost branch and the winner asked one tool for one key."""
+        rivals = [call for call in self.on_same_keys if call.tool == self.effect.tool]
+        if len(rivals) != 1 or self.effect.mode != Mode.EAGER:
+            return None
+        return compare(json.loads(self.effect.args), json.loads(rivals[0].args))
 
     @property
     def skippable(self) -> list[tuple[Effect, bool]]:
@@ -96,8 +105,13 @@ class CasePage:
 
     @property
     def other_options(self) -> list[Option]:
-        recommended = [self.advice.option, *self.answers] if self.advice else []
-        return [option for option in self.options.values() if option not in recommended]
+        advice, others = self.advice, dict(self.options)
+        if advice and advice.until:  # The ledger refuses the rest until then.
+            return [others[action] for action in (Action.CHECK, Action.RETRY) if action in others]
+        shown = [advice.option.action] if advice and advice.option else advice.answers if advice else ()
+        if Action.APPROVE in shown:
+            del others[Action.PROPOSE]  # It has a button beside that one.
+        return [option for action, option in others.items() if action not in shown]
 
     @cached_property
     def obstacle(self) -> str:

@@ -103,6 +103,10 @@ def winners_unsettled_calls(case: Escalation) -> list[Effect]:
     return list(_winners(case).filter(fate__in=(Fate.QUEUED, Fate.STANDING))[: CALLS_SHOWN + 1])
 
 
+def winners_kept_calls(case: Escalation) -> list[Effect]:
+    return list(_winners(case).filter(fate=Fate.KEPT)[:CALLS_SHOWN]) if case.run.committed_at else []
+
+
 def corrective_under_way(case: Escalation) -> Effect | None:
     return Effect.objects.filter(id=case.effect.corrective_id or "").first()
 

@@ -1,6 +1,6 @@
 """An escalation in plain words, for someone who does not know the agent."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from django.template.defaultfilters import pluralize
 from django.utils.text import Truncator, get_text_list
@@ -57,7 +57,19 @@ _RESOLUTIONS = {
 _KEY_CHARS = 48
 
 
-def headline(case: Escalation) -> str:
+class Headline(NamedTuple):
+    """One sentence, in parts, so that a page can set the tool and the key apart."""
+
+    who: str
+    tool: str
+    key: str
+    rest: str
+
+    def __str__(self) -> str:
+        return f"{self.who} called {self.tool}{self.key and f' on {self.key}'}{self.rest}"
+
+
+def headline(case: Escalation) -> Headline:
     effect, winner = case.effect, case.run.winner
     if effect.mode == Mode.CORRECTIVE:
         who = "An approved corrective"
@@ -65,10 +77,9 @@ def headline(case: Escalation) -> str:
         who = "The winner" if winner else "A branch"
     else:
         who = "A branch" if effect.fate == Fate.STANDING and not winner else "A lost branch"
-    keys = f" on {Truncator(effect.keys[0]).chars(_KEY_CHARS)}" if effect.keys else ""
-    if others := len(effect.keys[1:]):
-        keys += f" and {_count(others, 'other key')}"
-    return f"{who} called {effect.tool}{keys}, {_trouble(case)}."
+    key = Truncator(effect.keys[0]).chars(_KEY_CHARS) if effect.keys else ""
+    others = f" and {_count(len(effect.keys) - 1, 'other key')}" if effect.keys[1:] else ""
+    return Headline(who, effect.tool, key, f"{others}, {_trouble(case)}.")
 
 
 def _trouble(case: Escalation) -> str:
@@ -84,12 +95,12 @@ def resolution(case: Escalation) -> str:
 
 
 def held_up(case: Escalation, waiting: "Waiting") -> str:
-    """What waits on the case, such as "the winner's 2 staged calls and 1 other run"."""
+    """What waits on the case, such as "2 staged calls of the winner and 1 other run"."""
     run = case.run
     staged = waiting.staged - (case.effect.mode == Mode.STAGED and case.effect.fate == Fate.QUEUED)
     parts = []
     if staged > 0:
-        parts.append(f"the winner's {_count(staged, 'staged call')}")
+        parts.append(f"{_count(staged, 'staged call')} of the winner")
     elif run.winner and run.committed_at is None and not run.reason:
         parts.append("the winner's commit")
     else:

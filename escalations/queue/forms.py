@@ -45,7 +45,7 @@ class _Cases(forms.Field):
 
 class BulkForm(forms.Form):
     case = _Cases()
-    note = note_field(rows=2, placeholder="Optional. It goes on the record of each case.")
+    note = note_field(rows=1, placeholder="Optional. It goes on the record of each case.")
 
     def choices(self, action: Action) -> list[Choice]:
         return [

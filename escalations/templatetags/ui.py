@@ -1,6 +1,7 @@
 """The small pieces that every page is built from."""
 
 import json
+import re
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -8,11 +9,11 @@ from typing import Any
 import msgspec
 from django import template
 from django.forms import BoundField
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
-from django.utils.text import Truncator, capfirst
+from django.utils.text import capfirst
 
 register = template.Library()
 
@@ -30,21 +31,16 @@ _TONES = {
 }
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 _ARGUMENTS_SHOWN = 8
+_UNSEEN = re.compile(r"[\u00ad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]")
 _exact = msgspec.json.Decoder(float_hook=Decimal)
 _encoder = msgspec.json.Encoder(decimal_format="number")
 
 
 @register.inclusion_tag("components/navigation.html", takes_context=True)
 def navigation(context: template.Context) -> dict[str, Any]:
-    path = context["request"].path
-    links = []
-    for label, name in (_PAGES | _ADMIN_PAGES if context.get("can_admin") else _PAGES).items():
-        try:
-            url = reverse(name)
-        except NoReverseMatch:
-            continue
-        links.append((label, url, path.startswith(url)))
-    return {"links": links}
+    pages = _PAGES | _ADMIN_PAGES if context.get("can_admin") else _PAGES
+    urls = {label: reverse(name) for label, name in pages.items()}
+    return {"links": [(label, url, context["request"].path.startswith(url)) for label, url in urls.items()]}
 
 
 @register.inclusion_tag("components/field.html")
@@ -96,11 +92,20 @@ def call(tool: str, args: str | dict[str, Any], limit: int = 60) -> SafeString:
     """`tool(name=value, ...)`, each value cut to `limit` characters. With a limit of 0, nothing is left out."""
     values = _exact.decode(args) if isinstance(args, str) else args
     pairs = [(name, _encoder.encode(value).decode()) for name, value in values.items()]
-    more = ", …" if limit and len(pairs) > _ARGUMENTS_SHOWN else ""
+    closing = ", …)" if limit and len(pairs) > _ARGUMENTS_SHOWN else ")"
     if limit:
-        pairs = [(name, Truncator(text[: limit + 1]).chars(limit)) for name, text in pairs[:_ARGUMENTS_SHOWN]]
-    listed = format_html_join(", ", '<span class="name">{}=</span>{}', pairs)
-    return format_html('<code class="call"><b>{}</b>({}{})</code>', tool, listed, more)
+        pairs = [(name, text if len(text) <= limit else f"{text[:limit]}…") for name, text in pairs[:_ARGUMENTS_SHOWN]]
+    parts = [
+        (visible(name), visible(text), "," if at < len(pairs) else closing) for at, (name, text) in enumerate(pairs, 1)
+    ]
+    listed = format_html_join(" ", '<span class="arg"><span class="name">{}=</span>{}{}</span>', parts)
+    return format_html('<code class="call"><b>{}</b>({}</code>', tool, listed or closing)
+
+
+@register.filter
+def visible(text: str) -> str:
+    """Characters that take no room, or reorder their neighbours, could make one value pass for another."""
+    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 @register.simple_tag

@@ -85,7 +85,7 @@ def test_two_clicks_from_the_queue_approve_a_corrective(desk, page):
     page.goto(f"{desk.stack.url}/escalations/?scope=two-clicks")
     click(page, case.name, "link")
     expect(page.locator("h1")).to_contain_text("A lost branch called refund")
-    expect(page.locator("#case-head")).to_contain_text("the winner's 1 staged call")
+    expect(page.locator("#case-head")).to_contain_text("1 staged call of the winner")
     expect(page.locator("#recommended")).to_contain_text(f'charge(order="{case.name}", cents=12000')
     page.get_by_role("button", name="Approve and run").dblclick()
     expect(page.locator("#recommended")).to_contain_text("A corrective answered it")
