@@ -30,7 +30,7 @@ class InFlight:
 
 
 class Branch:
-    """Tools called inside `with branch:` or `async with branch:` belong to it. It may be entered again, from anywhere."""
+    """Tools called inside `with branch:` or `async with branch:` belong to it. It may be entered again, anywhere."""
 
     def __init__(self, run: "Run", address: str, name: str, index: int, forked: Reply | None = None) -> None:
         self.run, self.name, self.index = run, name, index

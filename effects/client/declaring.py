@@ -15,7 +15,6 @@ from effects.core.values import Name, Seconds, Version
 
 P = ParamSpec("P")
 R = TypeVar("R")
-T = TypeVar("T")
 
 _HOOKS = ("check", "undo", "corrective", "snapshot", "validate")
 
@@ -105,7 +104,7 @@ def read_only(fn: Callable[..., Any] | None = None, /, *, key: KeySpec = None, n
     return declare if fn is None else declare(fn)
 
 
-def _several(value: T | Iterable[T]) -> tuple[Any, ...]:
+def _several(value: object) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 

@@ -177,9 +177,10 @@ def _read_out(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _survived(value: Any, restored: Any) -> bool:
+    kind: Any = type(value)
     if isinstance(value, Iterator):
         return False
-    if value == restored or (type(value).__eq__ is object.__eq__ and type(value) is type(restored)):
+    if value == restored or (kind.__eq__ is object.__eq__ and type(value) is type(restored)):
         return True
     if isinstance(value, list | tuple) and isinstance(restored, list | tuple):
         return len(value) == len(restored) and all(map(_survived, value, restored))

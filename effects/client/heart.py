@@ -1,4 +1,4 @@
-"""Heartbeats for open runs and running calls. They have a thread and a connection of their own, so no queue delays them."""
+"""Heartbeats for open runs and running calls. They have their own thread and connection, so no queue delays them."""
 
 import threading
 import time

@@ -26,7 +26,8 @@ def load(module: str) -> Tools:
         raise DeclarationError(f"Name the tools module as you would import it: {dotted}, not {module}.")
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
-    _importing.append(declared := [])
+    declared: list[Tool[..., Any]] = []
+    _importing.append(declared)
     try:
         names = vars(importlib.import_module(module))
     except (Exception, SystemExit) as error:

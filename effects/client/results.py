@@ -67,10 +67,10 @@ class Result(Generic[T]):
 
     @property
     def value(self) -> T:
-        """What the winner of a `race` returned. Raises unless it committed, so that nobody acts on a plan that did not."""
+        """What the winner of a `race` returned. Raises unless it committed, so nobody acts on a plan that did not."""
         if not self.winner_committed:
             cause = next(iter(self.errors.values()), None) if self.winner is None else None
-            reasons = "; ".join(filter(None, [self.reason, cause and f"the first failed with {describe(cause)}"]))
+            reasons = self.reason + (f"; the first failed with {describe(cause)}" if cause else "")
             why = f" ({reasons})" if reasons else ""
             raise NotCommitted(f"The run is {self.status}{why}, so it has no value. See {self.url}") from cause
         if self.returned is None:

@@ -186,7 +186,9 @@ class Run:
             else:
                 if isinstance(answer, Described) and answer.status in (ENDINGS if for_people else AT_REST):
                     return Result.of(answer, self.ledger.url)
-                state = f"It is {answer.status if isinstance(answer, Described) else answer.reason}."
+                status = answer.status if isinstance(answer, Described) else answer.reason
+                advice = "" if status in (Status.OPEN, Status.ESCALATED) else " `quiesce doctor` checks the workers."
+                state = f"It is {status}.{advice}"
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"No ending after {timeout:g} s. {state} See {self.ledger.url}/runs/{self.id}/")
             yield Pause.after(began)

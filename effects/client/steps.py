@@ -42,7 +42,8 @@ def check(tool: AnyTool, effect: Effect) -> tuple[Finding, Any]:
             return Finding.CHANGED, observed
         case other:
             raise DeclarationError(
-                f"The check of {tool.name} must return Present(...), Absent() or Changed(...), not {type(other).__name__}."
+                f"The check of {tool.name} must return Present(...), Absent() or Changed(...), "
+                f"not {type(other).__name__}."
             )
 
 

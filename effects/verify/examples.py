@@ -57,7 +57,7 @@ def example(tool: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> 
         bound = tool.signature.bind_partial(*args, **kwargs)
     except TypeError as error:
         raise DeclarationError(f"The example of {tool.name} does not fit its arguments: {error}.") from None
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         gathers = tool.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
         arguments.update(value if gathers else {name: value})

@@ -1,7 +1,10 @@
 import pytest
 
+from effects.server.demo.client import SHOP_URL
+from effects.server.demo.shop import Shop
 from effects.testing import MemoryLedger
 from tests.client.diary import Diary
+from tests.client.real_tools import SPANS
 
 
 @pytest.fixture
@@ -18,3 +21,16 @@ def diary():
 def run(ledger):
     with ledger.run("test") as run:
         yield run
+
+
+@pytest.fixture(scope="module")
+def shop():
+    with Shop() as shop, pytest.MonkeyPatch.context() as patch:
+        patch.setenv(SHOP_URL, shop.url)
+        yield shop
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack, shop, tmp_path_factory):
+    spans = tmp_path_factory.mktemp("spans") / "spans.jsonl"
+    return start_module_stack("tests.client.real_tools", env={SPANS: spans}, heartbeat=60)

@@ -112,9 +112,7 @@ def test_preview_says_what_selecting_would_do_and_does_none_of_it(run, diary):
         diary.send(2)
     preview = run.preview(b)
     groups = (preview.keep, preview.undo, preview.issue, preview.escalate)
-    assert [[call.keys for call in group] for group in groups] == [
-        [[key]] for key in ["slot:8", "slot:7", "inbox:2", "inbox:1"]
-    ]
+    assert [call.keys[0] for [call] in groups] == ["slot:8", "slot:7", "inbox:2", "inbox:1"]
     run.select("a")
 
 
@@ -197,15 +195,17 @@ def test_a_branch_past_its_deadline_is_undone_while_its_run_goes_on(run, diary):
     assert run.wait(60).status == "committed"
 
 
-def test_a_run_that_nobody_holds_is_abandoned(diary):
-    ledger = MemoryLedger(heartbeat_timeout=1)
-    run = ledger.run("test").__enter__()
-    with run.branch():
-        diary.reserve(7)
-    watcher = ledger.get(run.id)
-    del run
-    gc.collect()
-    assert watcher.wait(60).status == "aborted"
+def test_a_run_that_nobody_holds_is_abandoned_while_an_older_one_lives_on(diary):
+    ledger = MemoryLedger(heartbeat_timeout=3)
+    with ledger.run("held") as held:
+        run = ledger.run("dropped").__enter__()
+        with run.branch():
+            diary.reserve(7)
+        watcher = ledger.get(run.id)
+        del run
+        gc.collect()
+        assert watcher.wait(60).status == "aborted"
+        held.select(held.branch())
     assert diary.slots == {}
 
 
