@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, asynccontextmanager, contextmanag
 from functools import cache
 
 from effects import (
+    DeclarationError,
     EffectBudgetExceeded,
     InvalidRequest,
     KeyBusy,
@@ -51,6 +52,16 @@ def explain(refusal: SpeculativeEffectViolation) -> str:
 
 def names(trusted: Iterable[str]) -> frozenset[str]:
     return frozenset([trusted] if isinstance(trusted, str) else trusted)
+
+
+def require_trusted(unseen: Iterable[str], trusted: frozenset[str], owner: str = "The agent") -> None:
+    """Some tools run out of the gate's reach, at the model's provider for one. The model must not be offered those."""
+    for name in unseen:
+        if name not in trusted:
+            raise DeclarationError(
+                f"{owner} has {name!r}, whose calls Quiesce cannot see or stop. "
+                f"Remove it, or pass trusted=[{name!r}] if it changes nothing or is gated elsewhere."
+            )
 
 
 def is_declared(function: object) -> bool:

@@ -1,10 +1,12 @@
 """LangChain agents and LangGraph graphs. Needs `quiesce[langchain]`."""
 
+import functools
+import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Annotated, Any, NotRequired
 
-from langchain.agents.middleware import AgentMiddleware, AgentState
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import OmitFromOutput
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool
@@ -12,9 +14,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from effects import Ledger, SpeculativeEffectViolation, current_branch
+from effects import Ledger, SpeculativeEffectViolation, Staged, current_branch
 
-from ._agents import BRANCH, UndeclaredTool, acalling, calling, explain, is_declared, names
+from ._agents import BRANCH, UndeclaredTool, acalling, calling, explain, is_declared, names, require_trusted
 
 Reply = ToolMessage | Command[Any]
 
@@ -50,11 +52,23 @@ class Gate(AgentMiddleware[GateState, Any]):
         branch = current_branch()
         return {BRANCH: branch.address} if branch else None
 
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        require_trusted(_hosted(request), self._trusted)
+        return handler(request)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        require_trusted(_hosted(request), self._trusted)
+        return await handler(request)
+
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]) -> Reply:
         try:
             self._require_declared(request.tool)
             with calling(self._ledger, [request.state], _response(request)):
-                return handler(request)
+                return handler(_stageable(request))
         except SpeculativeEffectViolation as refusal:
             return _refused(request, refusal)
 
@@ -64,16 +78,48 @@ class Gate(AgentMiddleware[GateState, Any]):
         try:
             self._require_declared(request.tool)
             async with acalling(self._ledger, [request.state], _response(request)):
-                return await handler(request)
+                return await handler(_stageable(request))
         except SpeculativeEffectViolation as refusal:
             return _refused(request, refusal)
 
     def _require_declared(self, tool: BaseTool | None) -> None:
         if tool is None or tool.name in self._trusted:
             return  # LangGraph itself answers a name that the model made up, with the list of real ones.
-        functions = [function for name in ("func", "coroutine") if (function := getattr(tool, name, None))]
+        functions = _functions(tool).values()
         if not functions or not all(map(is_declared, functions)):
             raise UndeclaredTool(tool.name)
+
+
+def _functions(tool: BaseTool) -> dict[str, Callable[..., Any]]:
+    return {name: function for name in ("func", "coroutine") if (function := getattr(tool, name, None))}
+
+
+def _stageable(request: ToolCallRequest) -> ToolCallRequest:
+    """LangChain ends the agent if a tool that has an artifact returns anything but a pair."""
+    tool = request.tool
+    if tool is None or tool.response_format != "content_and_artifact":
+        return request
+    paired = {name: _paired(function) for name, function in _functions(tool).items()}
+    return request.override(tool=tool.model_copy(update=paired))
+
+
+def _paired(function: Callable[..., Any]) -> Callable[..., Any]:
+    def pair(result: object) -> object:
+        return (str(result), None) if isinstance(result, Staged) else result
+
+    async def acall(*args: Any, **kwargs: Any) -> object:
+        return pair(await function(*args, **kwargs))
+
+    def call(*args: Any, **kwargs: Any) -> object:
+        return pair(function(*args, **kwargs))
+
+    return functools.wraps(function)(acall if inspect.iscoroutinefunction(function) else call)
+
+
+def _hosted(request: ModelRequest[Any]) -> list[str]:
+    """A dict is a tool that the model's provider runs. Each provider names it in its own way."""
+    specs = (tool for tool in request.tools if isinstance(tool, dict))
+    return [spec.get("name") or spec.get("type") or next(iter(spec)) for spec in specs]
 
 
 def _task() -> str | None:

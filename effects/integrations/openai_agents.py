@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 from agents import Agent, FunctionTool, Handoff
 from agents.tool_context import ToolContext
 
-from effects import DeclarationError, Ledger, SpeculativeEffectViolation, Staged
+from effects import Ledger, SpeculativeEffectViolation, Staged
 
-from ._agents import UndeclaredTool, acalling, explain, is_declared, names
+from ._agents import UndeclaredTool, acalling, explain, is_declared, names, require_trusted
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 
 
 def protect(agent: AnyAgent, *, trusted: Collection[str] = (), ledger: Ledger | None = None) -> AnyAgent:
-    """Gate the tools of `agent`, and of every agent that it can hand off to. Changes them in place.
+    """Gate the tools of `agent`, and of every agent that it can hand off to or call as a tool. Changes them in place.
 
     `trusted` names undeclared tools, hosted tools, MCP servers and handoffs that may run all the same. `ledger` finds
     a branch by its id after a resume.
@@ -24,8 +24,7 @@ def protect(agent: AnyAgent, *, trusted: Collection[str] = (), ledger: Ledger | 
     trusted = names(trusted)
     for each in list(_reachable(agent, trusted, set())):
         unseen = [tool.name for tool in each.tools if not isinstance(tool, FunctionTool)]
-        for name in (*unseen, *(server.name for server in each.mcp_servers)):
-            _require_trusted(each, name, trusted)
+        require_trusted([*unseen, *(server.name for server in each.mcp_servers)], trusted, f"The agent {each.name}")
         each.tools = [_gated(tool, trusted, ledger) if isinstance(tool, FunctionTool) else tool for tool in each.tools]
     return agent
 
@@ -35,24 +34,22 @@ def _reachable(agent: Agent[Any], trusted: frozenset[str], seen: set[int]) -> It
         return
     seen.add(id(agent))
     yield agent
+    for inner in filter(None, map(_agent_behind, agent.tools)):
+        yield from _reachable(inner, trusted, seen)
     for handoff in agent.handoffs:
         target = (handoff._agent_ref and handoff._agent_ref()) if isinstance(handoff, Handoff) else handoff
         if isinstance(target, Agent):
             yield from _reachable(target, trusted, seen)
         elif isinstance(handoff, Handoff):
-            _require_trusted(agent, handoff.tool_name, trusted)
+            require_trusted([handoff.tool_name], trusted, f"The agent {agent.name}")
 
 
-def _require_trusted(agent: Agent[Any], name: str, trusted: frozenset[str]) -> None:
-    if name not in trusted:
-        raise DeclarationError(
-            f"The agent {agent.name} has {name!r}, whose calls Quiesce cannot see or stop. "
-            f"Remove it, or pass trusted=[{name!r}] if it changes nothing or is gated elsewhere."
-        )
+def _agent_behind(tool: object) -> Agent[Any] | None:
+    return getattr(tool, "_agent_instance", None)
 
 
 def _gated(tool: FunctionTool, trusted: frozenset[str], ledger: Ledger | None) -> FunctionTool:
-    allowed = tool.name in trusted or is_declared(getattr(tool, "__wrapped__", None))
+    allowed = tool.name in trusted or is_declared(getattr(tool, "__wrapped__", None)) or _agent_behind(tool)
     tool = copy.copy(tool)
     # `function_tool` makes an invoker that turns any exception into "an error occurred", which invites a retry, and
     # that `needs_approval` relies on. So the gate goes inside it. A copied tool has an invoker of its own.
@@ -62,8 +59,9 @@ def _gated(tool: FunctionTool, trusted: frozenset[str], ledger: Ledger | None) -
 
     @functools.wraps(invoke, assigned=())
     async def gate(context: ToolContext[Any], arguments: str) -> Any:
-        # Tools are not told which response asked for them. The run's input and its usage so far name it as well.
-        response = context.turn_input, context.usage.requests, context.usage.total_tokens
+        # Tools are not told which response asked for them. The run's input and its call ids so far name it as well:
+        # the SDK lists all of a response's calls before it starts one, and stores the list with a paused run.
+        response = context.turn_input, sorted(context._tool_invocations)
         try:
             if not allowed:
                 raise UndeclaredTool(tool.name)

@@ -7,11 +7,12 @@ from typing import Any
 from pydantic_ai import ModelResponse, RunContext, ToolCallPart, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets.function import FunctionToolsetTool
 
 from effects import Ledger, SpeculativeEffectViolation, Staged
 
-from ._agents import UndeclaredTool, acalling, explain, is_declared, names
+from ._agents import UndeclaredTool, acalling, explain, is_declared, names, require_trusted
 
 
 @dataclass
@@ -24,6 +25,13 @@ class Gate(AbstractCapability[Any]):
     _: KW_ONLY
     trusted: Collection[str] = ()
     ledger: Ledger | None = None
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        hosted = request_context.model_request_parameters.native_tools
+        require_trusted((tool.unique_id for tool in hosted), names(self.trusted))
+        return request_context
 
     async def wrap_tool_execute(
         self,

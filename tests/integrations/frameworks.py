@@ -4,6 +4,7 @@ A script is a list of responses, each a list of calls. `run` returns what the mo
 """
 
 import itertools
+import json
 from typing import NamedTuple
 
 import agents
@@ -12,7 +13,7 @@ from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from effects.integrations import langchain as langchain_gate
 from effects.integrations import pydantic_ai as pydantic_gate
@@ -47,6 +48,10 @@ class LangChain:
     async def run(self, tools, script, carried=None, **gate):
         return self.told(await self.agent(tools, script, **gate).ainvoke({"messages": ["go"], **(carried or {})}))
 
+    async def stream(self, tools, script):
+        states = self.agent(tools, script).astream({"messages": ["go"]}, stream_mode="values")
+        return self.told([state async for state in states][-1])
+
     async def schemas(self, tools, gated):
         seen = []
 
@@ -73,6 +78,12 @@ class OpenAI:
     async def run(self, tools, script, carried=None, **gate):
         return self.told(await agents.Runner.run(protect(self.agent(tools, script), **gate), "go", context=carried))
 
+    async def stream(self, tools, script):
+        result = agents.Runner.run_streamed(protect(self.agent(tools, script)), "go")
+        async for _ in result.stream_events():
+            pass
+        return self.told(result)
+
     async def schemas(self, tools, gated):
         agent = self.agent(tools, [])
         await agents.Runner.run(protect(agent) if gated else agent, "go")
@@ -92,6 +103,17 @@ class Pydantic:
 
     async def run(self, tools, script, carried=None, **gate):
         return self.told(await self.agent(tools, script, **gate).run("go", deps=carried))
+
+    async def stream(self, tools, script):
+        deltas = [{i: DeltaToolCall(c.name, json.dumps(c.args)) for i, c in enumerate(calls)} for calls in script]
+        responses = iter([*deltas, "done"])
+
+        async def respond(messages, info):
+            yield next(responses)
+
+        async with self.agent(tools, []).run_stream("go", model=FunctionModel(stream_function=respond)) as result:
+            await result.get_output()
+        return self.told(result)
 
     async def schemas(self, tools, gated):
         seen = []

@@ -112,6 +112,23 @@ def test_a_call_id_used_again_for_another_call_is_not_a_replay(framework, ledger
     assert world.log == ["hold a", "hold b"]
 
 
+def test_a_second_conversation_that_goes_the_same_way_is_not_a_replay(framework, ledger, world):
+    async def attempt(branch):
+        for _ in range(2):
+            await framework.run(world.tools, [[call("hold", sku="a")]])
+
+    assert ledger.race_sync(attempt, 1).status == "committed"
+    assert world.log == ["hold a", "hold a"]
+
+
+def test_a_streamed_run_is_gated_alike(framework, ledger, world):
+    script = [[call("hold", sku="a"), call("hold", sku="a"), call("wipe")], [call("email", text="hi")]]
+    first, second, wiped, queued = ledger.race_sync(lambda _: framework.stream(world.tools, script), 1).value
+    assert (first, second, world.log) == ("held a", "held a", ["hold a", "email hi"])
+    assert "UndeclaredTool" in wiped
+    assert "queued, not done" in queued
+
+
 def test_a_spent_budget_is_told_with_what_to_do(win, world):
     _, told = win([call("hold", sku="a")], [call("hold", sku="b")], max_effects=1)
     assert "max_effects=1 is used up. Make no more changes." in told
@@ -156,6 +173,24 @@ def test_a_tool_with_no_key_fails_the_race_although_the_model_went_on(win, world
     with pytest.raises(UnkeyedSpeculativeEffect):
         win([call("wipe")], tools=[effect(world.wipe)])
     assert world.log == []
+
+
+# Pydantic AI holds a cancellation back until the tool's thread has ended. Its time-outs have a test of their own.
+@pytest.mark.parametrize("framework", [LangChain, OpenAI], indirect=True)
+@pytest.mark.parametrize("sent_again", [False, True])
+def test_a_call_whose_agent_was_cancelled_counts_only_if_it_is_asked_for_again(framework, ledger, world, sent_again):
+    async def attempt(branch):
+        world.answering.clear()
+        agent = asyncio.create_task(framework.run(world.tools, [[call("hold", sku="a")]]))
+        await asyncio.to_thread(world.entered.wait, 60)
+        agent.cancel()
+        await asyncio.wait([agent])
+        world.answering.set()
+        if sent_again:
+            assert await framework.run(world.tools, [[call("hold", sku="a")]]) == ["held a"]
+
+    assert ledger.race_sync(attempt, 1).status == "committed"
+    assert world.log == (["hold a"] if sent_again else ["hold a", "release a"])
 
 
 def test_a_branch_cancelled_inside_a_sync_call_is_undone_once_the_call_ends(framework, ledger, world):

@@ -6,11 +6,12 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
+from langchain.tools import ToolRuntime, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
-from effects import read_only
+from effects import DeclarationError, effect, read_only
 from effects.integrations.langchain import Gate
 
 from .frameworks import LangChain, call
@@ -151,3 +152,31 @@ def test_a_refusal_reaches_the_model_through_middleware_that_catches_errors(ledg
 def test_a_name_that_the_model_made_up_is_answered_by_langgraph(world):
     [told] = asyncio.run(framework.run(world.tools, [[call("teleport")]]))
     assert "not a valid tool" in told
+
+
+@pytest.mark.parametrize("hosted", [{"type": "search"}, {"type": "search_20250305", "name": "search"}, {"search": {}}])
+def test_a_tool_that_the_provider_runs_must_be_trusted_by_name(hosted):
+    with pytest.raises(DeclarationError, match=r"trusted=\['search'\]"):
+        framework.agent([hosted], []).invoke({"messages": ["go"]})
+    with pytest.raises(DeclarationError, match=r"trusted=\['search'\]"):
+        asyncio.run(framework.run([hosted], []))
+    assert framework.agent([hosted], [], trusted=["search"]).invoke({"messages": ["go"]})["messages"][-1].text == "done"
+
+
+def test_a_tool_runtime_is_passed_on_and_never_stored(ledger):
+    @tool("welcome")
+    @effect(key="k", eager=True, inject={"runtime": lambda scope: None})
+    def greet(word: str, runtime: ToolRuntime) -> str:
+        """Greet."""
+        return f"{word}, {runtime.state['messages'][0].text}"
+
+    assert ledger.race_sync(lambda _: framework.run([greet], [[call("welcome", word="Hi")]]), 1).value == ["Hi, go"]
+    assert [record.args for record in ledger.effects] == ['{"word":"Hi"}']
+
+
+def test_a_staged_call_is_told_as_queued_by_a_tool_that_returns_an_artifact(ledger, world):
+    tools = [tool(each, response_format="content_and_artifact") for each in (world.email, world.refund)]
+    script = [[call("email", text="hi")], [call("refund", order="1")]]
+    told = ledger.race_sync(lambda _: framework.run(tools, script), 1).value
+    assert ["queued, not done" in words for words in told] == [True, True]
+    assert world.log == ["email hi", "refund 1"]

@@ -3,10 +3,10 @@
 import asyncio
 
 import pytest
-from agents import Agent, Runner, RunState, WebSearchTool, function_tool, handoff
+from agents import Agent, RunContextWrapper, Runner, RunState, WebSearchTool, function_tool, handoff
 from agents.mcp import MCPServerStdio
 
-from effects import DeclarationError, effect
+from effects import DeclarationError, effect, read_only
 from effects.integrations.openai_agents import protect
 
 from .frameworks import OpenAI, call
@@ -23,6 +23,41 @@ def test_agents_reached_by_handoff_are_protected_too(world, wrap):
     [told] = framework.told(asyncio.run(Runner.run(protect(first), "go")))
     assert "UndeclaredTool" in told
     assert world.log == []
+
+
+def test_an_agent_that_is_called_as_a_tool_is_protected_too(ledger, world):
+    inner = framework.agent(world.tools, [[call("wipe"), call("hold", sku="a")]])
+    script = [[call("ask", input="go"), call("hold", sku="b"), call("hold", sku="b")]]
+    told = ledger.race_sync(lambda _: framework.run([inner.as_tool("ask", "Ask."), world.hold], script), 1).value
+    assert (told, sorted(world.log)) == (["done", "held b", "held b"], ["hold a", "hold b"])
+
+
+def test_a_call_that_timed_out_and_is_sent_again_is_shared(ledger, world):
+    @read_only
+    def wait() -> str:
+        world.answering.set()
+        return "waited"
+
+    async def hasty(sku: str) -> str:
+        return await asyncio.to_thread(world.hold, sku)
+
+    world.answering.clear()
+    tools = [function_tool(hasty, timeout=1), world.hold, wait]
+    script = [[call("hasty", sku="a")], [call("wait")], [call("hold", sku="a")]]
+    first, _, second = ledger.race_sync(lambda _: framework.run(tools, script, trusted="hasty"), 1).value
+    assert "timed out" in first
+    assert (second, world.log) == ("held a", ["hold a"])
+
+
+def test_a_run_context_is_passed_on_and_never_stored(ledger):
+    @effect(key="k", eager=True, inject={"ctx": lambda scope: None})
+    def greet(ctx: RunContextWrapper[str], word: str) -> str:
+        return f"{word}, {ctx.context}"
+
+    assert ledger.race_sync(lambda _: framework.run([greet], [[call("greet", word="Hi")]], "Ada"), 1).value == [
+        "Hi, Ada"
+    ]
+    assert [record.args for record in ledger.effects] == ['{"word":"Hi"}']
 
 
 def test_a_hosted_tool_must_be_trusted_by_name():

@@ -13,10 +13,12 @@ from pydantic_ai import (
     TextPart,
     Tool,
     ToolCallPart,
+    WebSearchTool,
 )
+from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.models.function import FunctionModel
 
-from effects import effect
+from effects import DeclarationError, effect
 from effects.integrations.pydantic_ai import Gate
 from tests.support import eventually
 
@@ -83,3 +85,10 @@ def test_a_call_that_timed_out_and_is_sent_again_is_shared(ledger, world, first_
     told = framework.told(ledger.race_sync(lambda _: agent.run("go"), 1).value)
     assert told == ["Timed out after 1 seconds.", "held a"]
     assert world.log == ["hold a"]
+
+
+def test_a_tool_that_the_provider_runs_must_be_trusted_by_name():
+    search = [NativeTool(WebSearchTool())]
+    with pytest.raises(DeclarationError, match=r"trusted=\['web_search'\]"):
+        framework.agent([], []).run_sync("go", capabilities=search)
+    assert framework.agent([], [], trusted=["web_search"]).run_sync("go", capabilities=search).output == "done"
