@@ -72,7 +72,7 @@ def _keep_originals(cursor: Any, plays: set[Play]) -> None:
         for table, rows in zip(TABLES, ([book.run], *(m.values() for m in members), play.store.events), strict=True):
             fields = apps.get_model("effects", table)._meta.concrete_fields
             for position, row in enumerate(rows):
-                values = {"id": position, **msgspec.to_builtins(row), "unannounced": False}
+                values = {"id": position, **msgspec.to_builtins(msgspec.structs.asdict(row)), "unannounced": False}
                 cursor.execute(
                     f"INSERT INTO original_{table} ({', '.join(_quoted(field) for field in fields)}) "
                     f"VALUES ({', '.join(['%s'] * len(fields))})",

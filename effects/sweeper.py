@@ -31,7 +31,7 @@ def start() -> None:
 def sweep() -> None:
     # While requests are held up, so are heartbeats, and that time must not count against their runs.
     listening = batcher.busy_for() < 2 * uptime.tick_seconds()
-    now = using(uptime.tick if listening else lambda database: database.clock().now)
+    now = using(uptime.tick) if listening else uptime.database_time()
     due = Run.objects.filter(due_at__lte=now).order_by("due_at").values_list("id", flat=True)
     store.submit([Sweep(run_id) for run_id in due[:RUNS_AT_ONCE]])
     if awaited := set(Lease.objects.filter(queued_at__isnull=False).values_list("scope", "key")):

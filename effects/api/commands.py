@@ -17,8 +17,7 @@ from effects.core.commands import Call, Command
 from effects.core.errors import InvalidRequest
 from effects.core.values import storable
 from effects.models import Role
-from effects.store import secrets
-from effects.store.connecting import using
+from effects.store import secrets, uptime
 
 
 class _Envelope(msgspec.Struct):
@@ -52,8 +51,7 @@ def send_commands(request: HttpRequest) -> HttpResponse:
         item if isinstance(item, Answer) else watched[item.run] if type(item) is wire.Watch else next(written)
         for item in decoded
     ]
-    now = using(lambda database: database.clock().now)
-    body = msgspec.json.encode(wire.Response(answers, now, settings.QUIESCE_HEARTBEAT_TIMEOUT))
+    body = msgspec.json.encode(wire.Response(answers, uptime.database_time(), settings.QUIESCE_HEARTBEAT_TIMEOUT))
     return HttpResponse(body, content_type="application/json", headers={"Content-Length": len(body)})
 
 

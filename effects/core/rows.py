@@ -47,7 +47,7 @@ class Traits(Struct, frozen=True, omit_defaults=True):
     timeout: Seconds = 300
 
 
-class Run(Struct, kw_only=True):
+class Run(Struct, kw_only=True, omit_defaults=True):
     id: str
     revision: int = 0
     name: str
@@ -79,7 +79,7 @@ class Run(Struct, kw_only=True):
     deadline: float | None = None
 
 
-class Member(Struct, kw_only=True):
+class Member(Struct, kw_only=True, omit_defaults=True):
     """A row that belongs to a run."""
 
     run_id: str
@@ -232,7 +232,7 @@ class Escalation(Member, kw_only=True):
     resolution: str = ""
 
 
-class Event(Struct, kw_only=True):
+class Event(Struct, kw_only=True, omit_defaults=True):
     run_id: str
     type: str
     at: float

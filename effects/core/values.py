@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import random
 import time
 from typing import Annotated, Any
 
@@ -70,6 +71,12 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
+# Asking the system for each id would give up the GIL, and so cost a thread switch on every call.
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
+
 def new_run_id() -> str:
     # Time comes first so that inserts stay at the end of every index.
     return f"{time.time_ns() // 1_000_000:011x}{os.urandom(8).hex()}"
@@ -81,7 +88,7 @@ def keyed_run_id(scope: str, key: str) -> str:
 
 def new_id(run_id: str) -> str:
     """An id for a call or a read. It starts with its run's, so that no run can name another's rows."""
-    return f"{run_id}-{os.urandom(8).hex()}"
+    return f"{run_id}-{_random.getrandbits(64):016x}"
 
 
 def branch_id(run_id: str, name: str) -> str:

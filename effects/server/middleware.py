@@ -8,8 +8,8 @@ from django.urls import resolve
 
 View = Callable[[HttpRequest], HttpResponseBase]
 
-# Every tool call waits for /commands, which uses no cookie. Load balancers probe by address, over plain HTTP.
-DIRECT_PATHS = frozenset({"/api/v1/commands", "/healthz", "/healthz/web"})
+# Load balancers probe by address, over plain HTTP.
+DIRECT_PATHS = frozenset({"/healthz", "/healthz/web"})
 
 
 def shortcut(get_response: View) -> View:

@@ -1,15 +1,32 @@
 """The web process. It never imports a tools module."""
 
 import os
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIEnvironment
 
+from django.core.handlers.exception import convert_exception_to_response
+from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
-from django.urls import get_resolver
+from django.urls import resolve
+
+from effects.core import wire
+from effects.server.tuning import spare_the_collector
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "effects.server.settings"
-application = get_wsgi_application()
+_django = get_wsgi_application()
+_commands = convert_exception_to_response(resolve(wire.PATH).func)  # This imports every view, before any call waits.
 
-from effects import sweeper  # noqa: E402  (it needs the models that the line above loads)
+from effects import sweeper  # noqa: E402  (it needs the models that Django has just loaded)
 
-# Import the views now, so that the first tool call does not wait for them.
-get_resolver().resolve("/healthz")
+
+def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    """Every tool call waits for `wire.PATH`, which needs none of the middleware and signals that pages do."""
+    if environ["PATH_INFO"] != wire.PATH:
+        return _django(environ, start_response)
+    response = _commands(WSGIRequest(environ))
+    start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
+    return [response.content]
+
+
+spare_the_collector()
 sweeper.start()

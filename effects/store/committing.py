@@ -44,14 +44,14 @@ def commit(
         keys, since = machine.needs(open_books, allowed)
         if keys:
             database.lock_keys(keys)
-        clock = database.clock()
+        reading = uptime.noted(database.read(keys, since))
         batch = Batch(
             open_books,
-            now=clock.now,
-            downtime=uptime.downtime(clock),
+            now=reading.now,
+            downtime=uptime.downtime(reading),
             heartbeat_timeout=settings.QUIESCE_HEARTBEAT_TIMEOUT,
             keys=keys,
-            leases=database.leases(keys, since) if keys else (),
+            leases=reading.leases,
         )
         applied = machine.apply(batch, allowed, offer)
         if saved := books.changes(batch):

@@ -16,11 +16,12 @@ class Conflict(DatabaseError):
 
 
 class Reading(NamedTuple):
-    """The database's time, with the `Clock` row."""
+    """The database's time, with the `Clock` row and some leases."""
 
     now: float
     listening_at: float | None
     downtime: float | None
+    leases: list[Lease]
 
 
 class Database(Protocol):
@@ -29,7 +30,8 @@ class Database(Protocol):
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         """For a statement that both databases understand."""
 
-    def clock(self) -> Reading: ...
+    def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
+        """The leases are those on `keys` whose `matters_until` is at least `since`."""
 
     def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
         """The runs of the `limit` steps that have been due longest for these versions of these tools."""
@@ -42,7 +44,5 @@ class Database(Protocol):
         """The rows of each run that were written after its given revision, effects in order of `seq`."""
 
     def lock_keys(self, keys: Collection[ScopedKey]) -> None: ...
-
-    def leases(self, keys: Collection[ScopedKey], since: float) -> list[Lease]: ...
 
     def save(self, rows: Rows) -> None: ...

@@ -13,7 +13,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg import RawCursor
 
 from effects.core.batch import ScopedKey
-from effects.core.rows import Lease, Member, Run
+from effects.core.rows import Member, Run
 from effects.store.database import Conflict, Reading
 from effects.store.tables import LEASES, MEMBERS, RUNS, Rows, Table
 
@@ -47,7 +47,6 @@ _RUNS = _as_json(_SELECT_RUNS)
 _LOCK_RUNS = _as_json(f"{_SELECT_RUNS} ORDER BY id FOR NO KEY UPDATE")
 _LOCK_FREE_RUNS = _as_json(f"{_SELECT_RUNS} FOR NO KEY UPDATE SKIP LOCKED")
 _MEMBERS = "SELECT " + ", ".join(f"({_members_of(table)})" for table in MEMBERS)
-_CLOCK = f"SELECT {_NOW}, max(listening_at), max(downtime) FROM effects_clock"
 _DUE = f"""
     SELECT due.run_id FROM json_array_elements($1) tool, LATERAL (
         SELECT run_id, due_at FROM effects_effect
@@ -67,13 +66,24 @@ _LEASES = _as_json("""
         WHERE scope = wanted.value ->> 0 AND key = wanted.value ->> 1 AND matters_until >= $2 OFFSET 0
     ) lease
 """)
+_CLOCK_AND_LEASES = f"SELECT {_NOW}, max(listening_at), max(downtime), ({_LEASES}) FROM effects_clock"
+
+
+def _defaults(table: Table) -> str:
+    """Parsing is half the cost of a write, so fields at their default are not sent, and come from this row."""
+    values = {
+        field.name: field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        for field in msgspec.structs.fields(table.row)
+        if not field.required
+    }
+    return f"json_populate_record(NULL::{table.name}, '{_json(values)}')"
 
 
 @cache
 def _upsert(tables: tuple[Table, ...]) -> str:
     writes = [
         f"{table.name}_rows AS (INSERT INTO {table.name} ({table.column_list}) SELECT {table.column_list} "
-        f"FROM json_populate_recordset(NULL::{table.name}, ${number}) {table.on_conflict}"
+        f"FROM json_populate_recordset({_defaults(table)}, ${number}) {table.on_conflict}"
         + (" WHERE effects_run.revision = excluded.revision - 1 RETURNING 1)" if table is RUNS else ")")
         for number, table in enumerate(tables, 1)
     ]
@@ -97,8 +107,9 @@ class PostgreSQL:
         with self._as_djangos_errors:
             return self._cursor.execute(sql, parameters, prepare=True).fetchall()
 
-    def clock(self) -> Reading:
-        return Reading(*self.query(_CLOCK)[0])
+    def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
+        [(now, listening_at, downtime, leases)] = self.query(_CLOCK_AND_LEASES, _json(keys), float(since))
+        return Reading(now, listening_at, downtime, _DECODERS[LEASES](leases))
 
     def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
         offered = [(tool, version) for tool, versions in tools.items() for version in versions]
@@ -119,9 +130,6 @@ class PostgreSQL:
             self.query(f"SELECT pg_advisory_xact_lock({_ALL_KEYS_LOCK}, 0)")
         else:
             self.query(_LOCK_KEYS, _json(sorted({crc32(f"{scope}:{key}".encode()) >> 1 for scope, key in keys})))
-
-    def leases(self, keys: Collection[ScopedKey], since: float) -> list[Lease]:
-        return self._rows(LEASES, _LEASES, _json(keys), since)
 
     def save(self, rows: Rows) -> None:
         [(runs_saved,)] = self.query(_upsert(tuple(rows)), *map(_json, rows.values()))

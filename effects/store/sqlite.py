@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from effects.core.batch import ScopedKey
-from effects.core.rows import Lease, Member, Run
+from effects.core.rows import Member, Run
 from effects.store.database import Reading
 from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows, Table
 
@@ -75,8 +75,9 @@ class SQLite:
             found: list[tuple[Any, ...]] = self._raw.execute(sql, parameters).fetchall()
         return found
 
-    def clock(self) -> Reading:
-        return Reading(time.time(), *self.query("SELECT max(listening_at), max(downtime) FROM effects_clock")[0])
+    def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
+        [(listening_at, downtime)] = self.query("SELECT max(listening_at), max(downtime) FROM effects_clock")
+        return Reading(time.time(), listening_at, downtime, self._rows(LEASES, _LEASES, _json(keys), since))
 
     def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
         offered = _json([(tool, version) for tool, versions in tools.items() for version in versions])
@@ -94,9 +95,6 @@ class SQLite:
 
     def lock_keys(self, keys: Collection[ScopedKey]) -> None:
         pass
-
-    def leases(self, keys: Collection[ScopedKey], since: float) -> list[Lease]:
-        return self._rows(LEASES, _LEASES, _json(keys), since)
 
     def save(self, rows: Rows) -> None:
         with self._as_djangos_errors:

@@ -45,7 +45,7 @@ def submit(commands: Sequence[Command], *, scope: str | None = None, offer: Offe
 
 def wake_waiters(keys: Collection[ScopedKey]) -> None:
     """Move on the runs that are first in line for these keys, where nothing holds them back."""
-    waiters = leases.first_in_line(using(lambda database: database.leases(keys, leases.FOREVER)))
+    waiters = leases.first_in_line(using(lambda database: database.read(keys, leases.FOREVER).leases))
     submit([Sweep(run_id) for run_id in waiters])
 
 

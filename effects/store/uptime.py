@@ -1,11 +1,32 @@
 """The uptime clock. Time in which no web process was listening counts against nobody's deadline or heartbeat."""
 
+import math
+import time
+
 from django.conf import settings
 
 from effects.models import Clock
+from effects.store.connecting import using
 from effects.store.database import Database, Reading
 
 _MISSED_TICKS = 3
+_READING_LASTS, _CLOCK_DRIFT = 1.0, 1e-3
+
+_latest = (0.0, -math.inf)
+
+
+def noted(reading: Reading) -> Reading:
+    global _latest
+    _latest = (reading.now, time.monotonic())
+    return reading
+
+
+def database_time() -> float:
+    """No later than the database's time, and close to it."""
+    then, read_at = _latest
+    if (elapsed := time.monotonic() - read_at) > _READING_LASTS:
+        return noted(using(lambda database: database.read())).now
+    return then + elapsed * (1 - _CLOCK_DRIFT)
 
 
 def tick_seconds() -> float:
@@ -21,7 +42,7 @@ def downtime(clock: Reading) -> float:
 def tick(database: Database) -> float:
     """Record that this process is listening. Returns the database's time."""
     with database.transaction():
-        clock = database.clock()
+        clock = noted(database.read())
         if clock.listening_at is None:
             Clock.objects.bulk_create([Clock(listening_at=clock.now)], ignore_conflicts=True)
         else:
