@@ -42,7 +42,7 @@ SCHEMAS = {f"wire.{name}": schema for name, schema in _components.items()}
     },
 )
 def send_commands(request: HttpRequest) -> HttpResponse:
-    """Apply commands in order. Each has its own answer, a refusal of one leaves the rest alone, and any may be resent."""
+    """Apply commands in order. Each has its own answer, one refusal leaves the rest alone, and any may be resent."""
     scope, decoded = token_of(request).scope, _decode(request.body)
     writes = [_guarded(item) for item in decoded if type(item) not in (Refused, wire.Watch)]
     written = iter(batcher.submit(writes, scope) if writes else ())

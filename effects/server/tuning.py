@@ -4,7 +4,7 @@ import gc
 
 
 def spare_the_collector() -> None:
-    """Call it once imports are done. Books hold many small objects but few cycles, so collecting often finds nothing."""
+    """Call it after imports. Books hold many small objects but few cycles, so collecting often finds nothing."""
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)

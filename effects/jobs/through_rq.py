@@ -1,11 +1,10 @@
-"""Waking and running workers. The database owns pending work, so losing a job or a message only delays it.
+"""Workers on RQ.
 
 A job drains its queue's work until none has come for a while. As long as one does, a message wakes it, which is
 several times quicker than another job.
 """
 
 import logging
-import math
 import os
 import signal
 import threading
@@ -18,37 +17,26 @@ from typing import Any
 
 import django_rq
 from django.conf import settings
-from django.db import close_old_connections
 from redis import RedisError
 from rq import Queue, SimpleWorker
 
-from effects.client.pump import Done, Pump, Retire, Task, Work
+from effects.client.pump import Pump, Retire
 
 logger = logging.getLogger(__name__)
 
-STEPS, WEBHOOKS = "steps", "webhooks"
 LINGER_SECONDS = 2.0
 
 _serving: dict[str, Pump[Any, Any]] = {}
 
 
-def wake(queue: str, *, reinforce: bool = False) -> None:
-    """Say that there is work. With `reinforce`, ask for another worker even if one is at it. It never waits."""
-    if settings.REDIS_URL:
-        _bell_rope(os.getpid()).put((queue, reinforce))
+def wake(queue: str, reinforce: bool) -> None:
+    _bell_rope(os.getpid()).put((queue, reinforce))
 
 
-def serve(queue: str, work: Work[Task, Done], poll_seconds: float = 0.25) -> None:
-    """Do the work until SIGINT or SIGTERM, and then finish what is held. With no Redis, poll for it."""
-    pump = _serving[queue] = Pump(work, after_failure=close_old_connections)
-    if settings.REDIS_URL:
-        worker = django_rq.get_worker(queue, worker_class=_Worker, serializer=settings.RQ_SERIALIZER)
-        worker.work(logging_level="WARNING")
-        return
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, pump.stop)
-    with suppress(Retire):
-        pump.drain(math.inf, poll_seconds)
+def serve(queue: str, pump: Pump[Any, Any]) -> None:
+    _serving[queue] = pump
+    worker = django_rq.get_worker(queue, worker_class=_Worker, serializer=settings.RQ_SERIALIZER)
+    worker.work(logging_level="WARNING")
 
 
 def drain(queue: str) -> None:
