@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from effects import UncompensatedCommitmentError
 from effects.server.demo import client, dilemmas, incidents, tools
 from effects.server.demo.shop import Shop
 from tests.support import Process, eventually, free_port
+from tests.support.visitor import Visitor
 
 
 @pytest.fixture(scope="module")
@@ -94,13 +94,11 @@ def test_the_demo_ignores_real_ledgers_opens_the_queue_and_cleans_up_on_ctrl_c(t
     env = {"DATABASE_URL": f"postgresql://127.0.0.1:{free_port()}/real", "QUIESCE_DATA": tmp_path / "real"}
     with Process("demo", log=tmp_path / "log", cwd=tmp_path, env=env) as demo:
         demo.wait_for("once:\n  http")
-        browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))
-        with browser.open(demo.logs().split()[-1]) as page:
-            assert page.url.endswith("/escalations/")
-            queue = page.read().decode()
+        link, url = re.search(r"once:\s+((\S+)/sign-in/\S+)", demo.logs()).groups()
+        queue = Visitor(url).sign_in(link).get("/escalations/").text
         assert [dilemma.name for dilemma in dilemmas.DILEMMAS if dilemma.name not in queue] == []
         os.killpg(demo.popen.pid, signal.SIGINT)
         assert demo.popen.wait(60) == 0
-    assert "Traceback" not in demo.logs()
+    assert not re.search("Traceback|WARNING|ERROR", demo.logs())
     assert not Path(re.search(r"ledger in (\S+)\.", demo.logs())[1]).exists()
     assert not (tmp_path / "real").exists()

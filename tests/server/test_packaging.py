@@ -15,6 +15,7 @@ SOURCES = ["pyproject.toml", "README.md", ".gitignore", "effects", "escalations"
 
 
 def run(*command, cwd, **env):
+    env["PYTHONDONTWRITEBYTECODE"] = ""  # uv installs no bytecode, and each process would compile Django afresh.
     done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment(env), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -73,7 +74,10 @@ def test_the_demo_passes_its_check_without_redis(installed, tmp_path):
 
 
 def test_an_installed_copy_finds_its_templates_and_static_files(installed, tmp_path):
-    script = "from django.template.loader import get_template; print(get_template('base.html').origin.name)"
-    stylesheet = next((ROOT / "static").rglob("*.css")).relative_to(ROOT / "static")
-    assert "site-packages/effects/server/templates" in run(installed, "shell", "-c", script, cwd=tmp_path)
-    assert "site-packages/effects/server/static" in run(installed, "findstatic", stylesheet, cwd=tmp_path)
+    script = (
+        "from django.contrib.staticfiles.finders import find; from django.template.loader import get_template; "
+        "print(get_template('base.html').origin.name, find('quiesce.css'))"
+    )
+    found = run(installed, "shell", "-c", script, cwd=tmp_path)
+    assert "site-packages/effects/server/templates/base.html" in found
+    assert "site-packages/effects/server/static/quiesce.css" in found

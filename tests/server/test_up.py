@@ -1,9 +1,13 @@
 """`quiesce up` as a process: what it prints, what it keeps, and how it lives and dies."""
 
+import http.client
+import json
 import os
 import re
+import select
 import signal
 import stat
+from contextlib import closing
 
 import psutil
 import pytest
@@ -59,6 +63,16 @@ def test_health_names_every_part(stack):
 def test_only_the_web_process_listens_and_only_on_loopback(stack):
     sockets = [each for process in stack.descendants() for each in process.net_connections("tcp")]
     assert {tuple(each.laddr) for each in sockets if each.status == psutil.CONN_LISTEN} == {("127.0.0.1", stack.port)}
+
+
+def test_a_connection_outlasts_a_request_that_is_refused_before_its_body_has_come(stack):
+    with closing(http.client.HTTPConnection("127.0.0.1", stack.port, timeout=60)) as connection:
+        connection.request("POST", "/api/v1/escalations/decisions", headers={"Content-Length": "2"})
+        select.select([connection.sock], [], [], 0.5)  # Time for an answer that does not wait for the body.
+        connection.send(b"{}")
+        assert json.load(connection.getresponse())["error"] == "Unauthorized"
+        connection.request("GET", "/healthz/web")
+        assert connection.getresponse().status == 200
 
 
 def test_everything_in_the_data_folder_is_private(stack):

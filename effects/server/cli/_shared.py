@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 from django.core.exceptions import ImproperlyConfigured, ValidationError
-from django.db import OperationalError
+from django.db import DatabaseError
 
 import effects
 from effects.server import preflight
@@ -61,7 +61,7 @@ def clear_errors() -> Iterator[None]:
         yield
     except ValidationError as error:
         raise click.ClickException(" ".join(error.messages)) from error
-    except OperationalError as error:
+    except DatabaseError as error:
         raise click.ClickException(preflight.database_trouble(error)) from error
     except BrokenPipeError:
         raise  # click exits quietly when a pager has closed.
