@@ -108,6 +108,8 @@ class Process:
             with suppress(psutil.Error):
                 if PART_MARKS.get(part, "redis.sock") in " ".join(child.cmdline()):
                     found.append(child.pid)
+                    if part == "web":  # granian serves from a child, whose command line does not say so.
+                        found += [server.pid for server in child.children()]
         return found
 
     def signal(self, part, number=signal.SIGKILL):
