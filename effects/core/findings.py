@@ -18,9 +18,10 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
         return DONE
     if effect.step is Step.UNDO:
         _undo_did_not_land(book, effect)
-    asked = effect.check_asked
+    step, asked = effect.step, effect.check_asked
     steps.end_attempt(book, effect)
-    batch.emit(book, "effect.checked", effect.id, {"finding": command.finding, "error": storable(command.error)})
+    data = {"step": step, "finding": command.finding, "error": storable(command.error)}
+    batch.emit(book, "effect.checked", effect.id, data)
     if command.finding is None:
         steps.count_failure(batch, effect, command.error)
         return DONE
