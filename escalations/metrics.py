@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from effects import tokens
+from effects.api.auth import Bearer
 from effects.core.words import ENDINGS
 from effects.models import Role
 from escalations.overview import present, tallies
@@ -31,8 +31,7 @@ class LedgerCollector(Collector):
 @require_safe
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    token = tokens.authenticate(secret.strip()) if scheme.lower() == "bearer" else None
+    token = Bearer()(request)
     if token is None:
         return _refusal(401, "Send a viewer's token as a bearer token. `quiesce token add` makes one.")
     if token.role not in (Role.VIEWER, Role.OPERATOR) or token.scope is not None:

@@ -47,13 +47,15 @@ class Chart:
     times: list[str]
     series: list[Series]
     show: Callable[[float], str] = _number
+    unit: str = ""
+    """What the bars count, where the headline is something else."""
 
     def __post_init__(self) -> None:
         self.columns = list(zip(*(series.values for series in self.series), strict=True))
         highest = max(sum(filter(None, column)) for column in self.columns)
         self.empty = not highest
         self.top = (round_span if self.show is elapsed else round_step)(highest or 1)
-        self.top_label = self.show(self.top)
+        self.top_label = f"{self.show(self.top)} {self.unit}".rstrip()
 
     @property
     def legend(self) -> list[tuple[str, str, str]]:
@@ -102,7 +104,7 @@ def trends(period: Period, oldest_open: datetime | None) -> Trends:
     undos = [Series(name, tone, [s.undos.get(name) for s in spans]) for name, tone in _UNDOS.items()]
     charts = [
         Chart("Endings", _number(total.runs), "runs ended", times, endings),
-        Chart("Undo success", shown(total.undo_success, _percentage), "of attempts", times, undos),
+        Chart("Undo success", shown(total.undo_success, _percentage), "of attempts", times, undos, unit="tried"),
         Chart(
             "Effects a run",
             shown(total.effects_a_run, _number),

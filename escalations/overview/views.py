@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 from effects import jobs
 from effects.core import limits
 from effects.models import ToolControl
+from effects.store.connecting import taking_turns
 from escalations.access import requires
 from escalations.overview import charts, present, tallies
 from escalations.overview.workforce import Workforce
@@ -72,9 +73,10 @@ def control(request: HttpRequest) -> HttpResponse:
 
 def _change(by: str, tool: str, change: str, cap: int | None) -> str:
     values = {"cap": cap} if change == "cap" else {"paused": change == "pause"}
-    ToolControl.objects.update_or_create(name=tool, defaults=values)
+    with taking_turns():  # A brake is wanted most when the ledger is busiest.
+        ToolControl.objects.update_or_create(name=tool, defaults=values)
     logger.info("%r set %r for the tool %r", by, values, tool)
-    jobs.wake("steps")
+    jobs.wake(jobs.STEPS)
     name = "every tool" if tool == ToolControl.EVERY_TOOL else tool
     if change == "cap":
         return f"Capped {name} at {cap:,} in flight." if cap else f"Lifted the cap on {name}."

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.utils.text import Truncator
-
 from effects.core.words import Outcome
 from effects.models import Branch, Effect, Event, Run
 from escalations.cases.history import DEEDS
+from escalations.cases.story import CAUSES
 from escalations.runs.timeline import elapsed
 
+_NAME_CHARS = 48
 _CALLS = {
     Outcome.ISSUED_OK: "succeeded",
     Outcome.ISSUED_ERR: "was rejected",
@@ -48,8 +48,12 @@ def told(run: Run, events: Iterable[Event]) -> list[Entry]:
 
 
 def _named(effect: Effect, branches: dict[str, str]) -> str:
-    key = f" on {Truncator(effect.keys[0]).chars(60)}" if effect.keys else ""
-    return f"{effect.tool}{key} (branch {branches.get(effect.branch_id)})"
+    key = f" on {_short(effect.keys[0])}" if effect.keys else ""
+    return f"{_short(effect.tool)}{key} (branch {_short(branches.get(effect.branch_id, ''))})"
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _NAME_CHARS else f"{name[: _NAME_CHARS - 1]}…"
 
 
 def _sentence(kind: str, subject: str | None, data: dict[str, Any]) -> str:
@@ -90,7 +94,7 @@ def _sentence(kind: str, subject: str | None, data: dict[str, Any]) -> str:
         case "undo.refused":
             return f"The undo of {subject} was refused"
         case "escalation.opened":
-            return f"{subject} was escalated as {data['cause'].replace('_', ' ')}"
+            return f"{subject} was escalated ({CAUSES[data['cause']].lower()})"
         case "escalation.decided":
             return f"{data['by']} {DEEDS[data['action']]}, for {subject}"
         case "escalation.resolved":

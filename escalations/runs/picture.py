@@ -20,7 +20,7 @@ _STRIP_HEIGHT = 9
 _MERGED_LANES = 16
 _TOUCHING = 2.0  # Strokes closer than this percentage are drawn as one.
 _STAYS = frozenset({Fate.STANDING, Fate.STRAY, Fate.KEPT, Fate.LEFTOVER, Fate.CORRECTED})
-_LAYERS = ("queued", "landed", "undo", "call", "share")
+_LAYERS = ("queued", "doubt", "landed", "undo", "call", "share")
 _RANK = {state: rank for rank, state in enumerate(TONES)}
 
 
@@ -117,9 +117,9 @@ def draw(run: Run, branches: list[Branch]) -> Picture:
     return Picture(lanes, timeline, detailed, decided_x, _counted(states), len(lanes) if detailed else _MERGED_LANES)
 
 
-def _attention(lane: Lane) -> tuple[bool, bool]:
-    troubled = any(tone in ("bad", "warn") for _, tone, _ in lane.counts)
-    return lane.branch.status != BranchStatus.WON, not troubled
+def _attention(lane: Lane) -> tuple[bool, int]:
+    troubles = (_RANK[state] for state, tone, _ in lane.counts if tone in ("bad", "warn"))
+    return lane.branch.status != BranchStatus.WON, min(troubles, default=len(_RANK))
 
 
 def _counted(states: Counter[str]) -> list[tuple[str, str, int]]:
@@ -139,7 +139,8 @@ def _marks(run: Run, branches: list[Branch]) -> tuple[defaultdict[str, list[Mark
         if issued is not None:
             spans.append(("call", issued, issued))
             if outcome in (Outcome.ISSUED_OK, Outcome.ISSUED_UNKNOWN):
-                spans.append(("landed", issued, None if fate in _STAYS else resolved))
+                kind = "landed" if outcome == Outcome.ISSUED_OK else "doubt"
+                spans.append((kind, issued, None if fate in _STAYS else resolved))
         if (undo_began := undos.get(name)) and state in ("undone", "undoing"):
             spans.append(("undo", undo_began, resolved))
         if fate == Fate.SHARED:

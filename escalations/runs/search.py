@@ -18,7 +18,7 @@ SCANNED_RUNS = 200
 SCANNED_EFFECTS = 2000
 SCANNED_BYTES = 4_000_000
 _LOOKED_UP = 200
-_ID = re.compile(r"[0-9a-z]{8,32}(-[0-9a-z-]+)?")
+_ID = re.compile(r"[0-9a-z]{8,32}|[0-9a-z]{16,32}-[0-9a-z-]+")
 _EXACT_TIME = ExpressionWrapper(F("opened_at"), output_field=FloatField())  # A `datetime` would round it.
 
 
@@ -80,7 +80,7 @@ def find(q: str = "", status: str = "", scope: str = "", before: Place | None = 
 
 def with_id(text: str) -> QuerySet[Run]:
     """The runs whose id starts with this, or the one whose branch, effect or escalation it names."""
-    if not _ID.fullmatch(text):
+    if not _ID.fullmatch(text := text.lower()):
         return Run.objects.none()
     return Run.objects.filter(id__gte=run_of(text), id__lt=run_of(text) + "~")
 

@@ -7,6 +7,7 @@ from django.db.models.functions import Length
 from django.db.models.lookups import LessThan
 
 from effects.models import Run
+from escalations.cases.story import OUTCOMES
 from escalations.runs.states import TONES, effects_of
 
 _COLUMNS = ("id", "branch", "holders", "tool", "keys", "mode", "outcome", "state", "error")
@@ -30,6 +31,7 @@ def rows(run: Run, effect_ids: list[str], branch_names: dict[str, str]) -> list[
             **row,
             "branch": branch_names.get(row["branch"]),
             "sharers": sorted(branch_names.get(name, "") for name in row["holders"] if name != row["branch"]),
+            "outcome": OUTCOMES[row["outcome"]],
             "tone": TONES[row["state"]],
         }
         for row in effects_of(run).filter(id__in=effect_ids).values(*_COLUMNS, short_args=short_args)

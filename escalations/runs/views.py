@@ -12,6 +12,7 @@ from effects.core.commands import Abort
 from effects.core.values import fingerprint
 from effects.models import Escalation, Event, Run
 from escalations.access import requires
+from escalations.cases.story import OUTCOMES
 from escalations.runs import history, picture, search, table
 from escalations.runs.forms import RunFilters
 from escalations.runs.states import TONES, effects_of
@@ -75,6 +76,7 @@ def effect(request: HttpRequest, run_id: str, effect_id: str) -> HttpResponse:
     context = {
         "run": run,
         "effect": effect,
+        "outcome": OUTCOMES[effect.outcome],
         "tone": TONES[effect.state],
         "holders": run.branches.filter(id__in=effect.holders).values_list("name", flat=True),
         "escalations": Escalation.objects.filter(run=run, effect=effect).order_by("opened_at"),

@@ -11,6 +11,7 @@ from django.utils import timezone
 from effects.core.leases import FOREVER
 from effects.core.words import EscalationStatus, LeaseStatus, Step
 from effects.models import Effect, Escalation, Lease, Run
+from escalations.cases.story import CAUSES
 from escalations.overview.workforce import Workforce
 
 LISTED = 10
@@ -49,7 +50,7 @@ def _for_people(run: Run) -> Iterator[Wait]:
     cases = Escalation.objects.filter(run=run).only("status", "tool", "cause", "urgency", "opened_at")
     waiting = sorted((c for c in cases if c.status == EscalationStatus.OPEN), key=lambda c: (c.urgency, c.opened_at))
     for case in waiting[:LISTED]:
-        text = f"A person must decide about {case.tool} ({case.get_cause_display()})."
+        text = f"A person must decide about {case.tool} ({CAUSES[case.cause].lower()})."
         yield Wait("person", text, case.opened_at, reverse("escalation", args=[case.id]), blocked=True)
     if rest := waiting[LISTED:]:
         yield Wait("person", f"{len(rest):,} more escalations.", None, f"{reverse('queue')}?q={run.id}", blocked=True)

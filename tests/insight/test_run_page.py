@@ -75,6 +75,16 @@ def test_a_large_run_is_merged_and_paged_with_no_more_queries(operator):
     assert "number=119" in read(operator.get(large.path, {"effects": 3}), "effects")
 
 
+def test_in_a_large_run_the_winner_comes_first_and_then_the_worst_trouble(operator):
+    agent = Agent()
+    for number in range(21):
+        agent.call(
+            f"b{number}", f"slot:{number}", outcome=Outcome.ISSUED_UNKNOWN if number == 19 else Outcome.ISSUED_OK
+        )
+    agent.select("b20")
+    assert "b20 Won 1 standing b19 Outvoted 1 unknown b0 Outvoted 1 stray" in read(operator.get(agent.path), "picture")
+
+
 def test_a_branchs_table_includes_what_it_shared(operator):
     agent = Agent()
     agent.call("a", "slot:1", guest="Ada")

@@ -50,7 +50,17 @@ def test_a_whole_value_finds_an_old_run(old, text):
 
 
 def test_a_run_is_found_by_the_start_of_its_id_or_by_its_effects_id(old):
-    assert ids(search.find(old.id[:20])) == ids(search.find(old.effect)) == [old.id]
+    assert ids(search.find(old.id[:20].upper())) == ids(search.find(old.effect)) == [old.id]
+
+
+def test_no_argument_stops_the_index(short_sight, catch_up):
+    odd = {"big": 10**400, "tiny": 5e-324, "none": None, "yes": True, "": [[], {}], "long": "x" * 100_000, "e": "🦉"}
+    agent = Agent()
+    agent.call("a", "slot:7", **odd, many=list(range(1000)))
+    for _ in range(4):
+        Agent()
+    catch_up()
+    assert ids(search.find("🦉")) == ids(search.find(str(10**400))) == [agent.id]
 
 
 def test_a_redacted_value_finds_nothing(old):
