@@ -8,6 +8,8 @@ from pathlib import Path
 
 import django
 
+from effects.server.tuning import importing
+
 DEFAULT_FOLDER = ".quiesce"
 LEDGER = "ledger.sqlite3"
 # Where `up` or `serve` last listened, so that the links which other commands print lead there.
@@ -20,7 +22,8 @@ def start_django(data: Path) -> None:
     """Settings travel in the environment, so that child processes get the same."""
     os.environ["QUIESCE_DATA"] = str(data)
     os.environ["DJANGO_SETTINGS_MODULE"] = "effects.server.settings"
-    django.setup()
+    with importing():
+        django.setup()
 
 
 def private_file(path: Path) -> Path:

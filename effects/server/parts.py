@@ -7,7 +7,7 @@ from pathlib import Path
 import django
 
 from effects.server.supervisor import Part
-from effects.server.tuning import spare_the_collector
+from effects.server.tuning import importing, spare_the_collector
 
 # -P keeps the current directory off the path, where a user's file could shadow a library.
 PYTHON = [sys.executable, "-P", "-m"]
@@ -49,7 +49,8 @@ def redis(program: str, socket: Path) -> Part:
 
 
 def _work(kind: str, *arguments: str) -> None:
-    django.setup()
+    with importing():
+        django.setup()
     spare_the_collector()
     if kind == "worker":
         from effects.worker import run as run_steps

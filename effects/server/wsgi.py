@@ -10,11 +10,12 @@ from django.core.wsgi import get_wsgi_application
 from django.urls import resolve
 
 from effects.core import wire
-from effects.server.tuning import spare_the_collector
+from effects.server.tuning import importing, spare_the_collector
 
 os.environ["DJANGO_SETTINGS_MODULE"] = "effects.server.settings"
-_django = get_wsgi_application()
-_commands = convert_exception_to_response(resolve(wire.PATH).func)  # This imports every view, before any call waits.
+with importing():
+    _django = get_wsgi_application()
+    _commands = convert_exception_to_response(resolve(wire.PATH).func)  # It imports every view, before any call waits.
 
 from effects import sweeper  # noqa: E402  (it needs the models that Django has just loaded)
 

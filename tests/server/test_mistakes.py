@@ -93,6 +93,9 @@ def test_many_machines_without_a_shared_secret_key(refusal, postgres, command):
         ("QUIESCE_PUBLIC_URL", "quiesce.example.com"),
         ("QUIESCE_PUBLIC_URL", "https://example.com/quiesce"),
         ("QUIESCE_SECRET_KEY", "short"),
+        ("QUIESCE_LOG_FORMAT", "xml"),
+        ("QUIESCE_OIDC_GROUPS", '{"sre": "owner"}'),
+        ("QUIESCE_OIDC_ISSUER", "http://login.example.com"),
     ],
 )
 def test_a_bad_setting(refusal, name, value):

@@ -1,15 +1,14 @@
 """Pages and who may see them."""
 
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from csp.constants import NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import AfterValidator, HttpUrl, Json
 
 from . import base
-from .environment import checked, encrypted_or_local
+from .environment import checked, encrypted_or_local, roles_by_group
 
 INSTALLED_APPS = [
     *base.INSTALLED_APPS,
@@ -99,13 +98,11 @@ AXES_LOCKOUT_TEMPLATE = "access/locked_out.html"
 AXES_DISABLE_ACCESS_LOG = True  # It would store the path of a one-time link.
 AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 
-QUIESCE_OIDC_ISSUER = checked("QUIESCE_OIDC_ISSUER", Annotated[HttpUrl, AfterValidator(encrypted_or_local)], "")
+QUIESCE_OIDC_ISSUER = checked("QUIESCE_OIDC_ISSUER", encrypted_or_local, "")
 QUIESCE_OIDC_CLIENT_ID = checked("QUIESCE_OIDC_CLIENT_ID", str, "")
 QUIESCE_OIDC_CLIENT_SECRET = checked("QUIESCE_OIDC_CLIENT_SECRET", str, "")
 QUIESCE_OIDC_SCOPES = checked("QUIESCE_OIDC_SCOPES", str, "openid email profile")
-QUIESCE_OIDC_GROUPS: dict[str, str] = checked(
-    "QUIESCE_OIDC_GROUPS", Json[dict[str, Literal["viewer", "operator", "admin"]]], {}
-)
+QUIESCE_OIDC_GROUPS: Mapping[str, str] = checked("QUIESCE_OIDC_GROUPS", roles_by_group, {})
 if len({bool(QUIESCE_OIDC_ISSUER), bool(QUIESCE_OIDC_CLIENT_ID), bool(QUIESCE_OIDC_CLIENT_SECRET)}) > 1:
     raise ImproperlyConfigured(
         "Set QUIESCE_OIDC_ISSUER, QUIESCE_OIDC_CLIENT_ID and QUIESCE_OIDC_CLIENT_SECRET together."

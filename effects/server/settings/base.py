@@ -3,29 +3,22 @@
 import os
 import secrets
 from pathlib import Path
-from typing import Annotated, Literal
 from urllib.parse import urlsplit
-
-from pydantic import AfterValidator, Field, HttpUrl
 
 from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, kept_secret
 
-from .environment import LOOPBACK, checked, env, origin, postgresql, sqlite
+from .environment import LOOPBACK, checked, env, long_key, one_of, origin, postgresql, seconds, sqlite
 
 QUIESCE_DATA = Path(checked("QUIESCE_DATA", str, DEFAULT_FOLDER)).expanduser().resolve()
-QUIESCE_HEARTBEAT_TIMEOUT = checked(
-    "QUIESCE_HEARTBEAT_TIMEOUT", Annotated[float, Field(gt=0, allow_inf_nan=False)], 30.0
-)
+QUIESCE_HEARTBEAT_TIMEOUT = checked("QUIESCE_HEARTBEAT_TIMEOUT", seconds, 30.0)
 _last_url = QUIESCE_DATA / LAST_URL
 QUIESCE_PUBLIC_URL = checked(
-    "QUIESCE_PUBLIC_URL",
-    Annotated[HttpUrl, AfterValidator(origin)],
-    _last_url.read_text() if _last_url.exists() else "http://127.0.0.1:8000",
+    "QUIESCE_PUBLIC_URL", origin, _last_url.read_text() if _last_url.exists() else "http://127.0.0.1:8000"
 ).rstrip("/")
 QUIESCE_SWEEPS = ["escalations.webhooks.sweep", "escalations.overview.tallies.sweep", "escalations.runs.terms.sweep"]
 
 DEBUG = False
-SECRET_KEY = checked("QUIESCE_SECRET_KEY", Annotated[str, Field(min_length=32)], "") or kept_secret(
+SECRET_KEY = checked("QUIESCE_SECRET_KEY", long_key, "") or kept_secret(
     QUIESCE_DATA / "secret-key", lambda: secrets.token_urlsafe(48)
 )
 SECRET_KEY_FALLBACKS = [key.strip() for key in os.environ.get("QUIESCE_SECRET_KEY_FALLBACKS", "").split(",") if key]
@@ -64,7 +57,7 @@ SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
 # `serve` speaks plain HTTP, so an https address means that a proxy ends TLS in front of it.
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
 
-_log_level = checked("QUIESCE_LOG_LEVEL", Literal["DEBUG", "INFO", "WARNING", "ERROR"], "INFO")
+_log_level = checked("QUIESCE_LOG_LEVEL", one_of("DEBUG", "INFO", "WARNING", "ERROR"), "INFO")
 _formats = {
     "text": {"format": "%(asctime)s %(levelname)s %(name)s[%(process)d] %(message)s"},
     "json": {
@@ -77,7 +70,7 @@ _formats = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"chosen": _formats[checked("QUIESCE_LOG_FORMAT", Literal["text", "json"], "text")]},
+    "formatters": {"chosen": _formats[checked("QUIESCE_LOG_FORMAT", one_of(*_formats), "text")]},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

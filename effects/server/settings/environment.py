@@ -2,14 +2,19 @@
 
 import os
 import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import environ
+import msgspec
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import HttpUrl, TypeAdapter, ValidationError
 
 from effects.server.data import private_file
+
+if TYPE_CHECKING:
+    from pydantic import HttpUrl
 
 T = TypeVar("T")
 
@@ -18,27 +23,66 @@ LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 env = environ.Env()
 
 
-def checked(name: str, kind: Any, default: T) -> T:
-    """The variable `name` as the pydantic type `kind`. Empty counts as unset."""
+def checked(name: str, parse: Callable[[str], T], default: T) -> T:
+    """The variable `name`, parsed. Empty counts as unset."""
     if not (text := os.environ.get(name, "").strip()):
         return default
     try:
-        value: T = TypeAdapter(kind).validate_python(text)
-    except ValidationError as error:
-        raise ImproperlyConfigured(f"{name} is not valid: {error.errors()[0]['msg']}.") from None
-    return value
+        return parse(text)
+    except ValueError as error:
+        raise ImproperlyConfigured(f"{name} is not valid: {error}.") from None
 
 
-def origin(url: HttpUrl) -> str:
+def seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 86_400:
+            return float(text)
+    raise ValueError("give a number of seconds, above 0 and up to a day")
+
+
+def long_key(text: str) -> str:
+    if len(text) < 32:
+        raise ValueError("give at least 32 characters, as from `openssl rand -hex 32`")
+    return text
+
+
+def roles_by_group(text: str) -> Mapping[str, str]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Literal["viewer", "operator", "admin"]])
+    except msgspec.DecodeError:
+        raise ValueError('give JSON such as {"all": "viewer", "on-call": "operator", "sre": "admin"}') from None
+
+
+def one_of(*words: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if word := next((word for word in words if word.lower() == text.lower()), None):
+            return word
+        raise ValueError(f"give one of {', '.join(words)}")
+
+    return parse
+
+
+def origin(text: str) -> str:
+    url = _http_url(text)
     if url.path != "/" or url.query or url.fragment or url.username:
         raise ValueError("give only a scheme, a host and a port, such as https://quiesce.example.com")
-    return str(url)
+    return str(url).rstrip("/")
 
 
-def encrypted_or_local(url: HttpUrl) -> str:
+def encrypted_or_local(text: str) -> str:
+    url = _http_url(text)
     if url.scheme != "https" and url.host not in LOOPBACK:
         raise ValueError("it must start with https://")
     return str(url).rstrip("/")
+
+
+def _http_url(text: str) -> "HttpUrl":
+    from pydantic import HttpUrl  # It would be a quarter of a short command's imports.
+
+    try:
+        return HttpUrl(text)
+    except ValueError:
+        raise ValueError("give an address that starts with https:// or http://") from None
 
 
 def postgresql(url: str) -> dict[str, Any]:
