@@ -1,4 +1,4 @@
-"""DBOS doing the same ten durable steps in one workflow. Run it in a process of its own: DBOS is a singleton."""
+"""DBOS doing ten durable steps in one workflow. It is a singleton, so each measurement needs a process of its own."""
 
 import asyncio
 import time
@@ -7,17 +7,26 @@ from typing import NamedTuple
 from benchmarks.load import Timing, on_tasks, on_threads
 
 STEPS = 10
-CONCURRENCIES = (1, 4, 16, 64)
+
+
+class Setting(NamedTuple):
+    at_once: int
+    of: str
+
+    def __str__(self) -> str:
+        return f"{self.at_once} {self.of}"
+
+
+ALONE = Setting(1, "threads")
+SETTINGS = (ALONE, *(Setting(at_once, of) for of in ("threads", "tasks") for at_once in (2, 4, 16, 64)))
 
 
 class Peer(NamedTuple):
-    best: Timing
-    how: str
-    step: Timing
     workflow: Timing
+    step: Timing
 
 
-def measure(database_url: str, seconds: float) -> Peer:
+def measure(database_url: str, setting: Setting, seconds: float) -> Peer:
     from dbos import DBOS
 
     DBOS(config={"name": "peer", "system_database_url": database_url, "log_level": "ERROR", "sys_db_pool_size": 80})
@@ -41,18 +50,16 @@ def measure(database_url: str, seconds: float) -> Peer:
     @DBOS.workflow()
     async def aworkflow() -> None:
         for _ in range(STEPS):
+            began = time.perf_counter()
             await astep()
-
-    async def from_asyncio() -> dict[str, Timing]:
-        return {f"{count} tasks": await on_tasks(aworkflow, count, seconds) for count in CONCURRENCIES[1:3]}
+            step_times.append(time.perf_counter() - began)
 
     DBOS.launch()
     try:
-        alone = on_threads(workflow, 1, seconds)
-        one_step = Timing.of(step_times)
-        rates = {"1 thread": alone} | {f"{n} threads": on_threads(workflow, n, seconds) for n in CONCURRENCIES[1:]}
-        rates |= asyncio.run(from_asyncio())
+        if setting.of == "tasks":
+            timing = asyncio.run(on_tasks(aworkflow, setting.at_once, seconds))
+        else:
+            timing = on_threads(workflow, setting.at_once, seconds)
     finally:
         DBOS.destroy()
-    how = max(rates, key=lambda name: rates[name].per_second)
-    return Peer(rates[how], how, one_step, alone)
+    return Peer(timing, Timing.of(step_times))

@@ -25,6 +25,11 @@ def touch_slowly_undone(name: str, seconds: float) -> int:
 
 
 @effect(key="thing:{name}")
+def carry(name: str, text: str) -> int:
+    return 1
+
+
+@effect(key="thing:{name}")
 def stamp(name: str) -> int:
     """Staged, since it has no undo. Returns when a worker issued it."""
     return time.time_ns()
@@ -39,7 +44,7 @@ def _undo(e: Effect) -> None:
         time.sleep(seconds)
 
 
-for tool in (touch, atouch, touch_slowly_undone):
+for tool in (touch, atouch, touch_slowly_undone, carry):
     tool.check(_check)
     tool.undo(_undo)
 
