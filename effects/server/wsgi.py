@@ -16,8 +16,7 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "effects.server.settings"
 with importing():
     _django = get_wsgi_application()
     _commands = convert_exception_to_response(resolve(wire.PATH).func)  # It imports every view, before any call waits.
-
-from effects import sweeper  # noqa: E402  (it needs the models that Django has just loaded)
+    from effects import sweeper  # It needs the models that Django has just loaded.
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
