@@ -102,11 +102,18 @@ def _refresh(batch: Batch, book: Book, lease: Lease) -> None:
     lease.queued_at = None
     lease.status = LeaseStatus.HELD if oldest else LeaseStatus.RELEASED
     lease.exclusive = not oldest or any(effect.leased for effect in book.newest_first(book.exclusive[lease.key]))
-    lease.provisional_since = oldest.issued_at if oldest and oldest.mode is Mode.EAGER else None
+    lease.provisional_since = _provisional_since(book, lease.key) if oldest else None
     lease.matters_until = FOREVER if oldest else lease.undone_until
     if before != (lease.status, lease.exclusive, lease.provisional_since):
         batch.queues_moved |= oldest is None
         _publish(batch, book, lease)
+
+
+def _provisional_since(book: Book, key: str) -> float | None:
+    for effect in book.oldest_first(book.leased[key], after=-1):
+        if effect.mode is not Mode.CORRECTIVE:  # Staged calls take their leases only when no eager one has any.
+            return effect.issued_at if effect.mode is Mode.EAGER else None
+    return None
 
 
 def _publish(batch: Batch, book: Book, lease: Lease) -> None:
