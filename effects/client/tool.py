@@ -61,7 +61,7 @@ class Tool(Generic[P, R]):
             # These make `inspect.iscoroutinefunction` true, which is how frameworks decide to await a tool.
             self.__code__, self.__defaults__, self.__kwdefaults__ = flows.arun.__code__, None, None
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         flow = calling.call(self, args, kwargs)
         return cast(R, flows.arun(flow) if self._is_async else flows.run(flow))
 
