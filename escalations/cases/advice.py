@@ -207,11 +207,6 @@ class Adviser:
             return [approve, retry]
         if cause == Cause.CHANGED and effect.finding == Finding.PRESENT:
             return [approve, (Action.RETRY, "The last check found it as the call had left it.")]
-        if effect.fate == Fate.STRAY and effect.finding == Finding.ABSENT:
-            return [
-                (Action.CHECK, "The last check found nothing, but came too soon after the call to prove it."),
-                approve,
-            ]
         unseen = cause in (Cause.LATE, Cause.RESTORED) and effect.finding is None
         answerable = cause in (Cause.IRREVERSIBLE, Cause.CORRECTIVE_FAILED, Cause.LATE) and last_action != Action.REJECT
         return [approve, *[check] * unseen, *[write] * answerable]

@@ -7,6 +7,8 @@ from typing import Any
 
 from django.utils.text import Truncator
 
+from effects.core.values import MASK
+
 ROWS_SHOWN = 24
 _VALUE_CHARS = 240
 
@@ -25,6 +27,10 @@ class Row:
 class Comparison:
     rows: list[Row]
     left_out: int
+
+    @property
+    def has_redacted(self) -> bool:
+        return any(MASK in (row.left or "") for row in self.rows)
 
 
 def compare(left: Any, right: Any, *, only_differences: bool = False) -> Comparison:

@@ -20,7 +20,7 @@ _LEFT_OUT: Any = object()
 _LINE_CHARS = 60
 _NOT_TYPABLE = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _KINDS = {
-    "string": "Text",
+    "string": "",
     "integer": "A whole number",
     "number": "A number",
     "decimal": "A decimal number, such as 12.50",

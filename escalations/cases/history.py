@@ -32,7 +32,7 @@ DEEDS = {
 }
 _OUTCOMES = {
     Outcome.ISSUED_OK: "succeeded",
-    Outcome.ISSUED_ERR: "was rejected",
+    Outcome.ISSUED_ERR: "was turned down by the far side",
     Outcome.ISSUED_UNKNOWN: "ended with no clear answer",
     Outcome.NOT_ISSUED: "was not sent",
 }

@@ -56,7 +56,7 @@ class CasePage:
     def rivalry(self) -> Comparison | None:
         """This call's arguments beside the winner's, where a lost branch and the winner asked one tool for one key."""
         rivals = [call for call in self.on_same_keys if call.tool == self.effect.tool]
-        if len(rivals) != 1 or self.effect.mode != Mode.EAGER:
+        if len(rivals) != 1 or self.effect.mode != Mode.EAGER or self.effect.finding == Finding.CHANGED:
             return None
         return compare(json.loads(self.effect.args), json.loads(rivals[0].args))
 

@@ -79,7 +79,8 @@ def headline(case: Escalation) -> Headline:
         who = "A branch" if effect.fate == Fate.STANDING and not winner else "A lost branch"
     key = Truncator(effect.keys[0]).chars(_KEY_CHARS) if effect.keys else ""
     others = f" and {_count(len(effect.keys) - 1, 'other key')}" if effect.keys[1:] else ""
-    return Headline(who, effect.tool, key, f"{others}, {_trouble(case)}.")
+    trouble = "" if case.resolved_at else f", {_trouble(case)}"
+    return Headline(who, effect.tool, key, f"{others}{trouble}.")
 
 
 def _trouble(case: Escalation) -> str:

@@ -96,7 +96,8 @@ def decide(request: HttpRequest, case_id: str) -> HttpResponse:
 
 def _decide(request: HttpRequest, choice: Choice) -> HttpResponse:
     decisions.decide(choice, by=request.user.get_username())
-    messages.success(request, f"You {history.DEEDS[choice.action]}.")
+    # Not a success: what was asked for may yet fail.
+    messages.info(request, f"You {history.DEEDS[choice.action]}.")
     return redirect("escalation", choice.escalation)
 
 

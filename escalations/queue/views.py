@@ -70,7 +70,6 @@ def _results(filters: Filters, after: str, start: int) -> dict[str, Any]:
     context: dict[str, Any] = {
         "filters": filters,
         "resolved": resolved,
-        "bulk": BULK_ACTIONS,
         "after": None,
         "start": None,
     }
@@ -84,6 +83,7 @@ def _results(filters: Filters, after: str, start: int) -> dict[str, Any]:
         total = f"{cases:,}"
         context["start"] = start + queries.PAGE if more else None
     shown = [(r.case.id, r.case.revision, r.case.working, vars(r.case)["assignee"], r.count, r.held_up) for r in rows]
+    context["bulk"] = [action for action in BULK_ACTIONS if any(action in row.bulk for row in rows)]
     filtered = filters != Filters(status=filters.status)
     return context | {"rows": rows, "total": total, "filtered": filtered, "version": fingerprint(shown, total)}
 
@@ -129,5 +129,5 @@ def _decide_each(request: HttpRequest, action: Action, form: BulkForm) -> HttpRe
     if refused:
         context = {"action": action, "done": done, "refused": refused, "onward": onward, "more": bool(after)}
         return render(request, "queue/bulk_refused.html", context, status=HTTPStatus.CONFLICT)
-    messages.success(request, f"Your decision to {action} is recorded for {done:,} case{pluralize(done)}.")
+    messages.info(request, f"Your decision to {action} is recorded for {done:,} case{pluralize(done)}.")
     return redirect(onward)

@@ -89,6 +89,7 @@ def test_two_clicks_from_the_queue_approve_a_corrective(desk, page):
     expect(page.locator("#recommended")).to_contain_text(f'charge(order="{case.name}", cents=12000')
     page.get_by_role("button", name="Approve and run").dblclick()
     expect(page.locator("#recommended")).to_contain_text("A corrective answered it")
+    expect(page.locator("h1")).not_to_contain_text("cannot be undone")
     case.wait_for_run("corrected")
     assert [call["cents"] for call in world.calls("charge", order=case.name)] == [12000]
 

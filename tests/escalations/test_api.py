@@ -155,7 +155,6 @@ def test_reporting_fails_the_request_and_committing_is_a_separate_choice(desk):
 def test_a_check_closes_a_case_on_evidence(desk):
     case = desk.changed_booking()
     world.free(case.name)
-    case.outlast_settle_window()
     case.decide("check")
     case.wait_for_run("committed")
     assert case.read()["resolution"] == "absent"

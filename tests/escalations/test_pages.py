@@ -2,10 +2,12 @@
 
 import json
 import re
+from html import unescape
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils.html import strip_tags
 
 from benchmarks.fill import fill
 from effects import tokens
@@ -15,6 +17,7 @@ from escalations import decisions
 from escalations.cases.comparison import compare
 from escalations.models.decisions import Decision, Immutable
 from escalations.queue import queries
+from escalations.templatetags.ui import call
 from tests.support import ROOT
 
 HTMX = {"HX-Request": "true"}
@@ -121,6 +124,29 @@ def test_every_cause_has_its_own_sentence_and_its_section_in_the_guide(client):
         headlines.add(page.headline)
         assert f"### {page.cause} (`{cause}`)" in guide
     assert len(headlines) == len(Cause)
+
+
+def test_a_lost_call_is_set_beside_the_winners_on_the_same_key(client):
+    rows = client.get(f"/escalations/{oldest('irreversible').id}/").context["page"].rivalry.rows
+    assert [(row.field, row.left, row.right) for row in rows if row.differs] == [("cents", "12000", "1500")]
+
+
+def test_a_rejected_call_is_shown_with_what_the_winner_already_got(client):
+    page = client.get(f"/escalations/{oldest('rejected').id}/").context["page"]
+    assert [(made.tool, made.fate) for made in page.elsewhere] == [("reserve_slot", "kept"), ("hold_stock", "kept")]
+
+
+def test_a_call_that_may_still_land_offers_nothing_that_would_be_refused(client):
+    case = oldest("unknown")
+    Effect.objects.filter(id=case.effect_id).update(settles_at=4e9)
+    text = client.get(f"/escalations/{case.id}/").text
+    assert ("Wait: it may still land" in text, "/decide/" in text) == (True, False)
+
+
+def test_a_call_shows_markup_and_hidden_characters_as_text():
+    shown = call("pay", {"to": "<i>1\u202e23\u200b</i>", "cents": 10**30}, 0)
+    assert unescape(strip_tags(shown)) == f'pay(to="<i>1\\u202e23\\u200b</i>", cents={10**30})'
+    assert strip_tags(call("ping", {})) == "ping()"
 
 
 def test_a_case_names_the_runs_that_wait_for_its_keys(client):
