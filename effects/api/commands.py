@@ -1,5 +1,6 @@
 """`POST /commands`: everything that a client says. `docs/protocol.md` describes it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -20,12 +21,15 @@ from effects.models import Role
 from effects.store import secrets, uptime
 
 
-class _Envelope(msgspec.Struct):
-    commands: list[msgspec.Raw]
+def _envelope_of(commands: Any) -> Callable[[bytes], Any]:
+    return msgspec.json.Decoder(msgspec.defstruct("Envelope", [("commands", commands)])).decode
 
 
 router = Router(tags=["agents"])
-_open_envelope = msgspec.json.Decoder(_Envelope).decode
+_open_envelope = _envelope_of(list[msgspec.Raw])
+# A list is counted only once it is built, and 16 MB of tiny items take 500 MB. An array-like struct skips the rest.
+_PLACES = [(f"_{place}", msgspec.Raw, None) for place in range(limits.BATCH_COMMANDS + 1)]
+_open_large_envelope = _envelope_of(msgspec.defstruct("Head", _PLACES, array_like=True))
 (_REQUEST, _RESPONSE), _components = msgspec.json.schema_components(
     [wire.Request, wire.Response], ref_template="#/components/schemas/wire.{name}"
 )
@@ -57,7 +61,10 @@ def send_commands(request: HttpRequest) -> HttpResponse:
 
 def _decode(body: bytes) -> list[Command | Refused]:
     try:
-        texts = _open_envelope(body).commands
+        if len(body) < limits.PAYLOAD_BYTES:
+            texts = _open_envelope(body).commands
+        else:
+            texts = list(filter(None, msgspec.structs.astuple(_open_large_envelope(body).commands)))
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InvalidRequest(storable(f'The body must be {{"commands": [...]}}: {error}')) from None
     if len(texts) > limits.BATCH_COMMANDS:

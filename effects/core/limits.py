@@ -12,6 +12,7 @@ BRANCHES = 1000
 EFFECTS = 100_000
 READS = 100_000
 SECONDS = 366 * 86_400
+COMMAND_BYTES = 6 * PAYLOAD_BYTES  # A payload goes masked and whole, and quoting it can double its size.
 BATCH_COMMANDS = 1000
 BACKLOG_COMMANDS = 2000  # Waiting in one web process. Past it, clients are told to come back.
 REQUEST_BYTES = 16 * 1024 * 1024

@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import Raw, Struct
 
+from effects.core import limits
 from effects.core.answers import AnyAnswer, Refused
 from effects.core.commands import AgentCommand, Command
 from effects.core.errors import InvalidRequest
@@ -35,6 +36,8 @@ _decode_command = msgspec.json.Decoder(ClientCommand).decode
 
 def decode_command(text: bytes | Raw) -> Command | Refused:
     """Each is decoded on its own, so that a bad one does not fail its batch."""
+    if len(text) > limits.COMMAND_BYTES:
+        return Refused.because(InvalidRequest(f"A command can have at most {limits.COMMAND_BYTES:,} bytes."))
     try:
         command: Command = _decode_command(text)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
