@@ -1,5 +1,6 @@
 """A tool's arguments and results to JSON and back, by their type hints."""
 
+import dataclasses
 import decimal
 import hashlib
 import inspect
@@ -9,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, NotRequired
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
@@ -48,7 +49,7 @@ class Arguments:
 
     def encode(self, given: Mapping[str, Any], secrets: Collection[str] = ()) -> Encoded:
         try:
-            if any(isinstance(value, Iterator) for value in given.values()):
+            if _has_iterator(given):
                 raise ValueError("an iterator can be read only once; pass a list")
             values = _read_out(self._adapter.validate_python(given))
             plain = self._adapter.dump_python(values, mode="json", by_alias=True, round_trip=True, warnings=False)
@@ -118,8 +119,8 @@ class Returned:
     def keep(self, value: Any, secrets: Collection[str]) -> tuple[Payload | None, str]:
         """The payload, or why there is none. What happened must be recorded either way."""
         try:
-            if isinstance(value, Iterator):
-                raise InvalidRequest("it is an iterator")
+            if _has_iterator(value):
+                raise InvalidRequest("it has an iterator, which can be read only once")
             return self.encode(value, secrets), ""
         except InvalidRequest as error:
             return None, f"the result was not stored: {error}"
@@ -167,6 +168,26 @@ def _usable(fn: Callable[..., Any], annotation: Any) -> Any:
     except (NameError, PydanticUserError):
         return Any
     return hint
+
+
+def _has_iterator(value: Any) -> bool:
+    """Storing one would use it up before its owner could, and might never end."""
+    pending, seen = [value], set()
+    while pending:
+        if type(item := pending.pop()) in _PLAIN or id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif isinstance(item, Iterator):
+            return True
+        elif isinstance(item, BaseModel):
+            pending += vars(item).values()
+        elif dataclasses.is_dataclass(item):
+            pending += (getattr(item, field.name, None) for field in dataclasses.fields(item))
+    return False
 
 
 def _read_out(values: dict[str, Any]) -> dict[str, Any]:
