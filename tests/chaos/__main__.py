@@ -1,5 +1,6 @@
 """The chaos command. It starts private servers on loopback, and exits with 1 if the service's log shows a fault."""
 
+import signal
 import sys
 import tempfile
 import time
@@ -21,6 +22,7 @@ DEFAULTS = Options()
 @click.option("--heartbeat", type=click.FloatRange(1), default=DEFAULTS.heartbeat, help="Its timeout, in seconds.")
 @click.option("--settle", type=click.FloatRange(2), default=DEFAULTS.settle, help="Pauses last up to half of it.")
 def main(**options):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped too.
     began, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="quiesce-chaos-"))
     click.echo(f"The processes' logs are in {folder}.")
     verdict = storm(Options(**options), folder, lambda text: click.echo(f"{time.monotonic() - began:6.0f} s  {text}"))
