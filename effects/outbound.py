@@ -1,25 +1,30 @@
 """POST to a URL that a user gave: only to a checked address, with no redirect, and within limits of time and size.
 
-Every request has a connection of its own and is never retried, so `NotSent` proves that the far side saw nothing.
+By default a request has its own connection and is never retried, so `NotSent` proves that the far side saw nothing.
 """
 
 import http.client
+import io
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from standardwebhooks import Webhook
 from urllib3.exceptions import LocationParseError
 from urllib3.util import Url, parse_url
 
 URL_CHARS = 2000
+IDLE_SECONDS = 1.0
+"""Shorter than servers keep an idle connection open."""
+
+Route = tuple[str | None, str | None, bool]
 
 _PORTS = {"http": 80, "https": 443}
 _NAT64 = ip_network("64:ff9b::/96")
@@ -113,22 +118,72 @@ def signed_headers(message_id: str, body: bytes, secrets: Iterable[str]) -> dict
     }
 
 
+class Idle:
+    """Connections kept for a moment after a request, to spare the next one its handshakes."""
+
+    def __init__(self) -> None:
+        self._kept: dict[socket.socket, tuple[Route, float]] = {}
+        self._lock = threading.Lock()
+
+    def take(self, route: Route) -> socket.socket | None:
+        self.close_stale()
+        with self._lock:
+            if found := next((sock for sock, (to, _) in reversed(self._kept.items()) if to == route), None):
+                del self._kept[found]
+        return found
+
+    def keep(self, route: Route, sock: socket.socket) -> None:
+        with self._lock:
+            self._kept[sock] = route, time.monotonic() + IDLE_SECONDS
+
+    def close_stale(self) -> None:
+        with self._lock:
+            for sock in list(takewhile(lambda sock: self._kept[sock][1] <= time.monotonic(), self._kept)):
+                del self._kept[sock]
+                sock.close()
+
+
 def post(
-    url: str, body: bytes, headers: Mapping[str, str], *, allow_private: bool, timeout: float, max_bytes: int
+    url: str,
+    body: bytes,
+    headers: Mapping[str, str],
+    *,
+    allow_private: bool,
+    timeout: float,
+    max_bytes: int,
+    idle: Idle | None = None,
 ) -> Answer:
-    """Any status is an answer, a redirect's too. `timeout` covers the whole exchange, however slowly bytes arrive."""
+    """Any status is an answer, a redirect's too. `timeout` covers the whole exchange, however slowly bytes arrive.
+
+    Give `idle` only for a request that is safe to repeat: if a kept connection fails, it is sent again on a new one.
+    """
     deadline = time.monotonic() + timeout
     parts = parse(url)
-    with _connect(parts, allow_private, deadline) as sock, _cut_at(deadline, sock):
+    route = parts.scheme, parts.netloc, allow_private
+    headers = {**headers, "Host": str(parts.netloc), "Connection": "keep-alive" if idle else "close"}
+
+    def exchange(sock: socket.socket) -> Answer:
+        reusable = False
         try:
-            answer = _exchange(sock, parts, body, headers, max_bytes)
+            answer, reusable = _exchange(_Timed(sock, deadline), parts, body, headers, max_bytes)
+            return answer
+        except TimeoutError as error:
+            raise NoAnswer(f"No answer from {parts.netloc} within {timeout:g} s.") from error
         except (OSError, http.client.HTTPException) as error:
-            if time.monotonic() < deadline:
-                raise NoAnswer(f"No answer from {parts.netloc}: {_cause(error)}.") from error
-        else:
-            if time.monotonic() < deadline:  # A body that was cut off can look complete.
-                return answer
-    raise NoAnswer(f"No answer from {parts.netloc} within {timeout:g} s.")
+            raise NoAnswer(f"No answer from {parts.netloc}: {_cause(error)}.") from error
+        finally:
+            if idle and reusable:
+                idle.keep(route, sock)
+            else:
+                sock.close()
+
+    if idle and (kept := idle.take(route)):
+        try:
+            return exchange(kept)
+        except NoAnswer:
+            if time.monotonic() >= deadline:
+                raise
+    return exchange(_connect(parts, allow_private, deadline))
 
 
 def _connect(url: Url, allow_private: bool, deadline: float) -> socket.socket:
@@ -146,35 +201,53 @@ def _connect(url: Url, allow_private: bool, deadline: float) -> socket.socket:
                 raise NotSent(f"Cannot connect to {url.netloc}: {_cause(error)}.") from error
 
 
-def _exchange(sock: socket.socket, url: Url, body: bytes, headers: Mapping[str, str], max_bytes: int) -> Answer:
-    with closing(http.client.HTTPConnection(_host(url), url.port or 0)) as connection:
-        connection.sock = sock
-        fixed = {"Host": str(url.netloc), "Connection": "close"}
-        connection.request("POST", url.request_uri, body, {**headers, **fixed})
-        with connection.getresponse() as response:
-            content = response.read(max_bytes + 1)
-            if response.length and len(content) <= max_bytes:
-                raise ConnectionError("the connection closed before the end of the answer")
-            return Answer(response.status, response.headers, content[:max_bytes], len(content) > max_bytes)
+class _Timed:
+    """What `http.client` needs of a socket. A real one's time-out starts afresh with each byte that is dripped."""
+
+    def __init__(self, sock: socket.socket, deadline: float) -> None:
+        self._sock, self._deadline = sock, deadline
+
+    def armed(self) -> socket.socket:
+        if time.monotonic() >= self._deadline:
+            raise TimeoutError
+        self._sock.settimeout(_left(self._deadline))
+        return self._sock
+
+    def sendall(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self.armed().send(rest) :]
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(_Incoming(self))
+
+    def close(self) -> None:
+        """`post` closes the real one, or keeps it."""
 
 
-@contextmanager
-def _cut_at(deadline: float, sock: socket.socket) -> Iterator[None]:
-    """A socket's own time-out starts afresh with each byte, so a server could drip an answer for ever."""
-    with socket.fromfd(sock.fileno(), sock.family, sock.type) as twin:
+class _Incoming(io.RawIOBase):
+    def __init__(self, timed: _Timed) -> None:
+        self._timed = timed
 
-        def cut() -> None:
-            with suppress(OSError):
-                twin.shutdown(socket.SHUT_RDWR)
+    def readable(self) -> bool:
+        return True
 
-        timer = threading.Timer(_left(deadline), cut)
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-            timer.join()
+    def readinto(self, buffer: Any) -> int:
+        return self._timed.armed().recv_into(buffer)
+
+
+def _exchange(sock: _Timed, url: Url, body: bytes, headers: Mapping[str, str], max_bytes: int) -> tuple[Answer, bool]:
+    """The answer, and whether the connection is fit for another request."""
+    connection = http.client.HTTPConnection(_host(url), url.port or 0)
+    connection.sock = sock  # type: ignore[assignment]
+    connection.request("POST", url.request_uri, body, headers)
+    with connection.getresponse() as response:
+        content = response.read(max_bytes + 1)
+        if response.length and len(content) <= max_bytes:
+            raise ConnectionError("the connection closed before the end of the answer")
+        # After a 1xx the real answer is still to come, and the next request would take it for its own.
+        reusable = response.isclosed() and not response.will_close and response.status >= 200
+        return Answer(response.status, response.headers, content[:max_bytes], len(content) > max_bytes), reusable
 
 
 @cache

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from effects import outbound
+from tests.support import eventually
 from tests.support.inbox import Inbox
 
 PUBLIC = ["93.184.216.34", "172.32.0.1", "2606:2800:220:1::1", "::ffff:93.184.216.34", "64:ff9b::5db8:d822"]
@@ -28,8 +29,9 @@ def inbox():
         yield server
 
 
-def post(url, *, allow_private=True, timeout=60, max_bytes=100):
-    return outbound.post(url, b"{}", {"X-Test": "1"}, allow_private=allow_private, timeout=timeout, max_bytes=max_bytes)
+def post(url, body=b"{}", **options):
+    usual = {"allow_private": True, "timeout": 60, "max_bytes": 100}
+    return outbound.post(url, body, {"X-Test": "1"}, **usual | options)
 
 
 @pytest.mark.parametrize("address", PUBLIC)
@@ -136,6 +138,56 @@ def test_a_refused_connection_proves_that_nothing_was_sent_and_hides_the_path():
         with pytest.raises(outbound.NotSent, match="Connection refused") as caught:
             post(f"http://127.0.0.1:{unheard.getsockname()[1]}/token")
     assert "token" not in str(caught.value)
+
+
+def test_a_server_that_reads_nothing_ends_at_the_timeout():
+    with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(outbound.NoAnswer, match="within 1 s"):
+        post(f"http://127.0.0.1:{deaf.getsockname()[1]}/", b"x" * 50_000_000, timeout=1)
+
+
+@pytest.fixture
+def idle(inbox, monkeypatch):
+    inbox.keep_alive = True
+    monkeypatch.setattr(outbound, "IDLE_SECONDS", 600)
+    return outbound.Idle()
+
+
+def test_a_connection_is_used_again_only_by_those_who_ask(inbox, idle):
+    inbox.body = b"thanks"
+    assert [post(inbox.url, idle=idle).body for _ in range(3)] == [b"thanks"] * 3
+    assert len(inbox.connections) == 1
+    post(inbox.url)
+    assert len(inbox.connections) == 2
+
+
+def test_a_kept_connection_does_not_carry_its_permission_to_another_caller(inbox, idle):
+    post(inbox.url, idle=idle)
+    with pytest.raises(outbound.PrivateAddress):
+        post(inbox.url, idle=idle, allow_private=False)
+
+
+def test_a_kept_connection_that_the_server_closed_is_replaced(inbox, idle):
+    post(inbox.url, idle=idle)
+    inbox.connections[0].shutdown(socket.SHUT_RDWR)
+    assert post(inbox.url, idle=idle).status == 200
+    assert len(inbox.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "sent", [b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n" + b"x" * 200, b"HTTP/1.1 103 Early Hints\r\n\r\n"]
+)
+def test_a_connection_with_more_of_an_answer_to_come_is_not_kept(inbox, idle, sent):
+    inbox.script = lambda out: out.write(sent)
+    post(inbox.url, idle=idle)
+    post(inbox.url, idle=idle)
+    assert len(inbox.connections) == 2
+
+
+def test_a_connection_that_stays_idle_is_closed(inbox, idle, monkeypatch):
+    monkeypatch.setattr(outbound, "IDLE_SECONDS", 0)
+    post(inbox.url, idle=idle)
+    idle.close_stale()
+    eventually(lambda: inbox.connections[0].fileno() == -1)
 
 
 @pytest.fixture

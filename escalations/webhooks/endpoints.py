@@ -16,7 +16,8 @@ from effects.core.values import storable
 from effects.store.secrets import seal
 from escalations.models.webhooks import Delivery, DeliveryQuerySet, Endpoint, EndpointQuerySet, Subscription
 from escalations.webhooks import alerts
-from escalations.webhooks.worker import HOUR, MOST_ENDPOINTS
+from escalations.webhooks.recording import HOUR
+from escalations.webhooks.worker import MOST_ENDPOINTS
 
 OVERLAP_HOURS = 24
 _ERASED_AT_ONCE = 5000

@@ -1,27 +1,22 @@
 """From the ledger's unannounced events to one delivery for each endpoint that wants them."""
 
 import time
-
-from django.db import connection, transaction
+from typing import NamedTuple
 
 from effects import jobs
-from effects.models import Event
-from escalations.models.webhooks import Endpoint, Subscription
-from escalations.webhooks import alerts
+from effects.store.connecting import taking_turns
+from escalations.models.webhooks import Endpoint
+from escalations.webhooks import alerts, sql
 
 ROUTINE = "run.finished"
 BATCH = 500
 
-# Plain SQL: this runs twice a second for ever, and the ORM would take ten times as long to write it as it takes to run.
-_LOOK = """
+_WANTED = "unannounced AND type IN (SELECT type FROM escalations_subscription)"
+_UNWANTED = "unannounced AND type NOT IN (SELECT type FROM escalations_subscription)"
+_LOOK = f"""
     SELECT
-        EXISTS (
-            SELECT 1 FROM effects_event
-            WHERE unannounced AND type NOT IN (SELECT type FROM escalations_subscription)
-        ),
-        EXISTS (
-            SELECT 1 FROM effects_event WHERE unannounced AND type IN (SELECT type FROM escalations_subscription)
-        ) OR EXISTS (
+        EXISTS (SELECT 1 FROM effects_event WHERE {_UNWANTED}),
+        EXISTS (SELECT 1 FROM effects_event WHERE {_WANTED}) OR EXISTS (
             SELECT 1 FROM escalations_endpoint AS endpoint WHERE disabled = '' AND EXISTS (
                 SELECT 1 FROM escalations_delivery
                 WHERE endpoint_id = endpoint.id AND routine IN (FALSE, TRUE) AND due_at <= %s
@@ -40,27 +35,34 @@ _FAN_OUT = """
 """
 
 
+class Look(NamedTuple):
+    unwanted: bool
+    """There are events that no endpoint subscribes to."""
+    work: bool
+
+
+def look() -> Look:
+    """One read, and no lock."""
+    return Look(*sql.execute(_LOOK, [time.time()])[0])
+
+
 def sweep() -> None:
     """Strike off events that nobody wants, and wake a worker for whatever a lost job or a retry has left due."""
-    with connection.cursor() as cursor:
-        cursor.execute(_LOOK, [time.time()])
-        unwanted, work = cursor.fetchone()
-    if unwanted:
-        events = Event.objects.filter(unannounced=True).exclude(type__in=Subscription.objects.values("type"))
-        with transaction.atomic():
-            Event.objects.filter(id__in=events.select_for_update(skip_locked=True)).update(unannounced=False)
+    unwanted, work = look()
     if work:
         jobs.wake(jobs.WEBHOOKS)
+    if unwanted:
+        with taking_turns():
+            sql.execute(f"UPDATE effects_event SET unannounced = FALSE WHERE {_UNWANTED}")
 
 
 def fan_out(endpoints: list[Endpoint]) -> None:
     """Call it in a transaction that holds `endpoints`: an event leaves the outbox exactly when its deliveries exist."""
-    waiting = Event.objects.filter(unannounced=True).select_for_update(skip_locked=True).order_by("id")
-    events = dict(waiting.values_list("id", "type")[:BATCH])
+    waiting = f"SELECT id, type FROM effects_event WHERE unannounced ORDER BY id LIMIT {BATCH}"
+    events = dict(sql.execute(f"{waiting} {sql.locking(skip_locked=True)}"))
     if not events:
         return
-    with connection.cursor() as cursor:
-        cursor.execute(_FAN_OUT.format(ids=", ".join(["%s"] * len(events))), [ROUTINE, time.time(), *events])
+    sql.execute(_FAN_OUT.format(ids=sql.places(events)), [ROUTINE, time.time(), *events])
     if alerts.TRIGGER in events.values():
         alerts.gather(endpoints)
-    Event.objects.filter(id__in=events).update(unannounced=False)
+    sql.execute(f"UPDATE effects_event SET unannounced = FALSE WHERE id IN ({sql.places(events)})", list(events))

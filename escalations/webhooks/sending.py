@@ -2,16 +2,17 @@
 
 import logging
 import time
+from datetime import datetime
+from typing import Self
 
 import msgspec
 from django.core.exceptions import ImproperlyConfigured
-from django.utils import timezone
 
 from effects import outbound
 from effects.core.points import reached
 from effects.core.values import fingerprint, storable
 from effects.store.secrets import unseal
-from escalations.models.webhooks import Attempt, Delivery, Endpoint
+from escalations.models.webhooks import Delivery, Endpoint
 from escalations.webhooks import alerts
 
 logger = logging.getLogger(__name__)
@@ -21,52 +22,82 @@ ANSWER_BYTES = 1024
 _LOST_SECRET = "Its secret was lost with the ledger's key. Rotate the secret of a webhook, or add an alert again."
 
 
-def message_id(delivery: Delivery) -> str:
-    """Not a row's number: a ledger restored from a backup gives those out again, to different events."""
-    event = delivery.event
-    source = (event.run_id, event.subject) if event else (delivery.endpoint_id,)
-    return f"msg_{fingerprint(delivery.type, delivery.created_at.timestamp(), *source)}"
+class Message(msgspec.Struct):
+    """A delivery with its event, as a worker holds it."""
+
+    endpoint: Endpoint
+    happened_at: datetime
+    delivery_id: int
+    claims: int
+    failures: int
+    type: str
+    data: str
+    run_id: str | None
+    subject: str | None
+
+    @classmethod
+    def of(cls, delivery: Delivery) -> Self:
+        event = delivery.event
+        content = (event.data, event.run_id, event.subject) if event else (delivery.body, None, None)
+        progress = delivery.pk, delivery.claims, delivery.failures
+        return cls(delivery.endpoint, delivery.created_at, *progress, delivery.type, *content)
+
+    @property
+    def id(self) -> str:
+        """Not a row's number: a ledger restored from a backup gives those out again, to different events."""
+        source = (self.run_id, self.subject) if self.run_id else (self.endpoint.pk,)
+        return f"msg_{fingerprint(self.type, self.happened_at.timestamp(), *source)}"
+
+    @property
+    def payload(self) -> bytes:
+        return msgspec.json.encode({"type": self.type, "timestamp": self.happened_at, "data": msgspec.Raw(self.data)})
 
 
-def payload(delivery: Delivery) -> bytes:
-    data = delivery.event.data if delivery.event else delivery.body
-    return msgspec.json.encode({"type": delivery.type, "timestamp": delivery.created_at, "data": msgspec.Raw(data)})
+class Sent(msgspec.Struct):
+    """How an attempt went. `Attempt` explains the fields."""
+
+    message: Message
+    at: float
+    seconds: float = 0
+    status: int | None = None
+    error: str = ""
+    answer: str = ""
 
 
-def attempt(delivery: Delivery) -> Attempt:
-    """Send it, and say how that went. It never raises."""
-    record = Attempt(delivery=delivery, at=timezone.now())
-    began = time.monotonic()
+def attempt(message: Message, idle: outbound.Idle | None = None) -> Sent:
+    """It never raises."""
+    endpoint, sent, began = message.endpoint, Sent(message, time.time()), time.monotonic()
     reached("webhook.before_send")
     try:
-        if not delivery.endpoint.secret:
-            record.error = _LOST_SECRET
-        elif delivery.endpoint.kind == Endpoint.Kind.ALERT:
-            alerts.send(unseal(delivery.endpoint.secret), delivery.body)
+        if not endpoint.secret:
+            sent.error = _LOST_SECRET
+        elif endpoint.kind == Endpoint.Kind.ALERT:
+            alerts.send(unseal(endpoint.secret), message.data)
         else:
-            answer = _post(delivery)
-            record.status, record.error = answer.status, _complaint(answer.status)
-            record.answer = storable(answer.body.decode(errors="replace"))
+            answer = _post(message, idle)
+            sent.status, sent.error = answer.status, _complaint(answer.status)
+            sent.answer = storable(answer.body.decode(errors="replace"))
     except (outbound.OutboundError, ImproperlyConfigured) as error:
-        record.error = storable(str(error))
+        sent.error = storable(str(error))
     except Exception as error:
-        logger.exception("Delivery %s could not be sent", delivery.pk)
-        record.error = f"It could not be sent ({type(error).__name__}). The worker's log has the details."
+        logger.exception("Delivery %s could not be sent", message.delivery_id)
+        sent.error = f"It could not be sent ({type(error).__name__}). The worker's log has the details."
     reached("webhook.after_send")
-    record.seconds = time.monotonic() - began
-    return record
+    sent.seconds = time.monotonic() - began
+    return sent
 
 
-def _post(delivery: Delivery) -> outbound.Answer:
-    endpoint, body = delivery.endpoint, payload(delivery)
+def _post(message: Message, idle: outbound.Idle | None) -> outbound.Answer:
+    endpoint, body = message.endpoint, message.payload
     secrets = [endpoint.secret, endpoint.old_secret] if endpoint.rotating else [endpoint.secret]
     return outbound.post(
         endpoint.url,
         body,
-        outbound.signed_headers(message_id(delivery), body, map(unseal, secrets)),
+        outbound.signed_headers(message.id, body, map(unseal, secrets)),
         allow_private=endpoint.allow_private,
         timeout=TIMEOUT_SECONDS,
         max_bytes=ANSWER_BYTES,
+        idle=idle,
     )
 
 

@@ -12,8 +12,9 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from escalations.access import requires
 from escalations.models.webhooks import Attempt, Delivery, Endpoint
-from escalations.webhooks import endpoints, queries, sending
+from escalations.webhooks import endpoints, queries
 from escalations.webhooks.forms import EndpointForm
+from escalations.webhooks.sending import Message
 
 PAGE = 50
 _WEBHOOKS = Endpoint.objects.filter(kind=Endpoint.Kind.WEBHOOK)
@@ -132,13 +133,13 @@ def delivery(request: HttpRequest, endpoint_id: int, delivery_id: int) -> HttpRe
     version = f"{found.status}-{found.claims}-{attempts[0].pk if attempts else 0}"
     if request.GET.get("seen") == version:
         return HttpResponse(status=204)
-    signed = found.endpoint.kind == Endpoint.Kind.WEBHOOK
+    message, signed = Message.of(found), found.endpoint.kind == Endpoint.Kind.WEBHOOK
     context = {
         "endpoint": found.endpoint,
         "delivery": found,
         "attempts": attempts,
         "version": version,
-        "message_id": signed and sending.message_id(found),
-        "body": sending.payload(found).decode() if signed else found.body or None,
+        "message_id": signed and message.id,
+        "body": message.payload.decode() if signed else found.body or None,
     }
     return render(request, "webhooks/delivery.html", context)

@@ -52,7 +52,7 @@ def contents(path):
 @pytest.fixture(scope="module")
 def past(start_module_stack, tmp_path_factory):
     """A backup with work of every kind due. The original ledger then did that work, and stopped."""
-    stack, world = start_module_stack("tests.webhooks.tools"), tmp_path_factory.mktemp("world")
+    stack, world = start_module_stack("tests.webhooks.tools", heartbeat=30), tmp_path_factory.mktemp("world")
     ledger = stack.ledger()
     with ExitStack() as open_runs, Inbox() as inbox:
         inbox.status = 503
@@ -194,7 +194,7 @@ def test_a_backup_of_an_older_schema_is_brought_up_to_date(new_database, tmp_pat
 
 
 def test_backing_up_and_pruning_under_load_disturbs_no_run_and_splits_none(start_stack, tmp_path):
-    stack, stop, endings = start_stack("tests.webhooks.tools"), threading.Event(), []
+    stack, stop, endings = start_stack("tests.webhooks.tools", heartbeat=30), threading.Event(), []
 
     def work():
         ledger = stack.ledger()

@@ -31,7 +31,7 @@ class Inbox(ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
-        self.requests = []
+        self.requests, self.connections, self.keep_alive = [], [], False
         self.status, self.body, self.headers, self.script = 200, b"", {}, None
         self.open = threading.Event()
         self.open.set()
@@ -51,6 +51,11 @@ class Inbox(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def setup(self):
+        super().setup()
+        self.server.connections.append(self.connection)
+        self.protocol_version = "HTTP/1.1" if self.server.keep_alive else "HTTP/1.0"
+
     def do_POST(self):
         inbox = self.server
         body = self.rfile.read(int(self.headers["Content-Length"]))

@@ -12,6 +12,7 @@ from effects.core.words import Action, Outcome
 from effects.models import Effect, Escalation
 
 IRREVERSIBLE = Traits(eager=True, settle=0)
+STAGED = Traits(settle=0)
 REVERSIBLE = Traits(reversible=True, checkable=True, settle=0)
 
 
@@ -37,8 +38,8 @@ def call(run, branch, tool="issue_refund", args=None, *, traits=IRREVERSIBLE, ke
     return effect
 
 
-def staged(run, branch, tool):
-    effect = call(run, branch, tool, traits=Traits(), outcome=None)
+def staged(run, branch, tool, *, traits=STAGED, **options):
+    effect = call(run, branch, tool, traits=traits, outcome=None, **options)
     submit(c.Confirm(run, branch_id(run, branch), effect))
     return effect
 

@@ -10,7 +10,9 @@ from standardwebhooks import WebhookVerificationError
 from effects.models import Event
 from escalations.models.webhooks import Attempt, Delivery, Endpoint
 from escalations.webhooks import endpoints, sweep
-from escalations.webhooks.worker import IN_FLIGHT, MOST_ENDPOINTS, RETRIES, Courier
+from escalations.webhooks.claiming import IN_FLIGHT
+from escalations.webhooks.recording import RETRIES
+from escalations.webhooks.worker import MOST_ENDPOINTS, Courier
 from tests.webhooks import runs
 from tests.webhooks.worker import deliver, deliver_later
 
@@ -66,6 +68,22 @@ def test_events_that_nobody_wants_are_struck_off_in_one_statement():
     assert not Event.objects.filter(unannounced=True).exists()
     assert [query["sql"].split()[0] for query in busy] == ["SELECT", "BEGIN", "UPDATE", "COMMIT"]
     assert len(idle) == 1
+
+
+def test_an_idle_worker_only_reads(hook):
+    with CaptureQueriesContext(connection) as idle:
+        deliver()
+    assert [query["sql"].split()[0] for query in idle] == ["SELECT"]
+
+
+def test_the_failure_of_a_message_that_was_sent_again_meanwhile_does_not_postpone_it(hook, inbox):
+    inbox.status = 500
+    runs.committed()
+    courier = Courier()
+    [task] = courier.exchange([], 10)
+    failure = courier.perform(task)
+    endpoints.send_again(hook, hook.deliveries.all())
+    assert [again.id for again in courier.exchange([failure], 10)] == [task.id]
 
 
 def test_retries_follow_the_schedule_under_one_id_and_then_stop(hook, inbox):
@@ -182,7 +200,7 @@ def test_an_endpoint_can_be_removed_while_a_message_is_in_flight(hook):
     [task] = courier.exchange([], 10)
     endpoints.remove(hook)
     assert courier.exchange([courier.perform(task)], 10) == []
-    assert not (Endpoint.objects.exists() or Delivery.objects.exists() or Attempt.objects.exists())
+    assert [model.objects.count() for model in (Endpoint, Delivery, Attempt)] == [0, 0, 0]
 
 
 def test_there_is_a_limit_on_endpoints(inbox):

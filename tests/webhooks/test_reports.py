@@ -61,8 +61,8 @@ def test_a_late_outcome_makes_a_new_version_and_keeps_the_old(admin):
     first, last = (admin.get(f"/runs/{run}/report.json{query}").json() for query in ("?version=1", ""))
     assert (first["version"], first["leftovers"][0]["outcome"]) == (1, "issued_unknown")
     assert (last["version"], last["leftovers"][0]["outcome"]) == (2, "issued_ok")
-    assert "out of date" in admin.get(f"/runs/{run}/report/?version=1").text
-    assert "out of date" not in admin.get(f"/runs/{run}/report/").text
+    assert "version is out of date" in admin.get(f"/runs/{run}/report/?version=1").text
+    assert "version is out of date" not in admin.get(f"/runs/{run}/report/").text
     assert admin.get("/reports/").text.count(f"/runs/{run}/report/") == 1
 
 

@@ -15,7 +15,7 @@ from tests.webhooks import tools
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack("tests.webhooks.tools")
+    return start_module_stack("tests.webhooks.tools", heartbeat=30)
 
 
 @contextmanager

@@ -71,7 +71,7 @@ def ping(endpoint_id: int) -> None:
     """Send a test message from this machine, and say how it went."""
     from escalations.webhooks import endpoints, sending
 
-    attempt = sending.attempt(endpoints.trial(_find(endpoint_id)))
+    attempt = sending.attempt(sending.Message.of(endpoints.trial(_find(endpoint_id))))
     if attempt.error:
         raise click.ClickException(attempt.error)
     click.echo(f"Delivered in {attempt.seconds * 1000:.0f} ms.")

@@ -1,0 +1,21 @@
+"""Plain SQL for what runs at every poll or message, which takes the ORM longer to write than the database to run."""
+
+from collections.abc import Sequence, Sized
+from typing import Any
+
+from django.db import connection
+
+
+def execute(statement: str, parameters: Sequence[object] = ()) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+def places(values: Sized, each: str = "%s") -> str:
+    return ", ".join([each] * len(values))
+
+
+def locking(skip_locked: bool = False) -> str:
+    """SQLite has no such clause, and needs none: its transactions take turns."""
+    return connection.ops.for_update_sql(skip_locked=skip_locked) if connection.features.has_select_for_update else ""
