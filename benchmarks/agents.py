@@ -36,7 +36,8 @@ def under_load(url: str, token: str, seconds: float, from_asyncio: bool = False)
 
 def calls_alone(url: str, token: str, calls: int, size: int = 0) -> Timing:
     """Back to back, so that each also carries the outcome of the one before."""
-    ledger, times, text = Ledger(url, token), [], "".join(uuid4().hex for _ in range(size // 32))
+    times: list[float] = []
+    ledger, text = Ledger(url, token), "".join(uuid4().hex for _ in range(size // 32))
     while len(times) < calls:
         with ledger.run("benchmark") as run:
             with run.branch("a"):

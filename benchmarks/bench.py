@@ -61,7 +61,7 @@ class Bench:
     def processes(self, stack: Stack) -> dict[str, list[psutil.Process]]:
         parts = {part: list(map(psutil.Process, stack.pids(part))) for part in ("web", "worker", "webhooks", "redis")}
         parts["web"] += [child for process in parts["web"] for child in process.children()]
-        return parts | {"up": [psutil.Process(stack.popen.pid)]}
+        return parts | {"up": parts["worker"][0].parents()[:1]}
 
     def cpu_seconds(self, stack: Stack) -> dict[str, float]:
         used = {part: sum(sum(p.cpu_times()[:2]) for p in each) for part, each in self.processes(stack).items()}

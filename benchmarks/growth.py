@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from benchmarks import agents
 from benchmarks.bench import Bench, Row, apart, at_least, at_most
 from benchmarks.beside_dbos import median, rate
+from benchmarks.load import Timing
 
 if TYPE_CHECKING:
     from benchmarks import pages
@@ -30,7 +31,8 @@ def large_ledger(bench: Bench) -> Iterator[Row]:
     )
     yield row._replace(met=row.met and not varying)
 
-    empty, full = [], []
+    empty: list[Timing] = []
+    full: list[Timing] = []
     for _ in range(bench.rounds):
         for timings, url in ((empty, None), (full, full_url)):
             with bench.ledger(url) as stack:

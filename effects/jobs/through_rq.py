@@ -35,7 +35,7 @@ def wake(queue: str, reinforce: bool) -> None:
 
 def serve(queue: str, pump: Pump[Any, Any]) -> None:
     _serving[queue] = pump
-    worker = django_rq.get_worker(queue, worker_class=_Worker, serializer=settings.RQ_SERIALIZER)
+    worker = django_rq.get_worker(queue, worker_class=f"{__name__}._Worker", serializer=settings.RQ_SERIALIZER)
     worker.work(logging_level="WARNING")
 
 

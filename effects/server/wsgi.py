@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable
+from typing import cast
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.core.handlers.exception import convert_exception_to_response
 from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
+from django.http import HttpResponse
 from django.urls import resolve
 
 from effects.core import wire
@@ -23,7 +25,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
     """Every tool call waits for `wire.PATH`, which needs none of the middleware and signals that pages do."""
     if environ["PATH_INFO"] != wire.PATH:
         return _django(environ, start_response)
-    response = _commands(WSGIRequest(environ))
+    response = cast(HttpResponse, _commands(WSGIRequest(environ)))
     start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
     return [response.content]
 

@@ -3,15 +3,14 @@
 import threading
 from collections.abc import Iterable
 
-import msgspec
 from cachetools import LRUCache
 
 from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.rows import Effect, Run
 from effects.core.words import LeaseStatus
+from effects.store import payloads
 from effects.store.database import Database
-from effects.store.secrets import seal, unseal
 from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows
 
 _CACHE_BYTES = 48 * 1024 * 1024
@@ -39,8 +38,8 @@ def load(database: Database, runs: Iterable[Run]) -> dict[str, Book]:
             books[run.id] = book
     if since:
         for row in database.members(since):
-            if type(row) is Effect and row.secrets:
-                row.secrets = {field: unseal(sealed) for field, sealed in row.secrets.items()}
+            if type(row) is Effect:
+                payloads.loaded(books[row.run_id], row)
             books[row.run_id].absorb((row,))
     return books
 
@@ -52,11 +51,7 @@ def changes(batch: Batch) -> Rows:
         if book.changed:
             by_kind[Run].append(book.run)
             for row in book.unsaved.values():
-                if type(row) is Effect and row.secrets:
-                    row = msgspec.structs.replace(
-                        row, secrets={field: seal(text) for field, text in row.secrets.items()}
-                    )
-                by_kind[type(row)].append(row)
+                by_kind[type(row)].append(payloads.to_store(book, row) if type(row) is Effect else row)
             book.mark_saved()
     rows: Rows = {table: by_kind[table.row] for table in (RUNS, *MEMBERS)} | {EVENTS: batch.events}
     # A key can pass from one run to another in a batch, and its constraint is checked row by row.

@@ -13,7 +13,7 @@ from effects.core import leases
 from effects.core.answers import Answer, Refused
 from effects.core.batch import Batch, ScopedKey
 from effects.core.commands import Command, Sweep
-from effects.core.dispatch import Offer
+from effects.core.dispatch import Assignment, Offer
 from effects.core.errors import LedgerUnavailable
 from effects.core.machine import Applied
 from effects.core.words import LeaseStatus
@@ -69,7 +69,7 @@ def _run_by_run(commands: Sequence[Command], scope: str | None, offer: Offer | N
     for place, command in enumerate(commands):
         places[command.run].append(place)
     answers: dict[int, Answer] = {}
-    assignments = []
+    assignments: list[Assignment] = []
     for run_id, own in places.items():
         rest = offer and Offer(offer.worker, offer.tools, offer.free - len(assignments))
         try:
