@@ -139,7 +139,8 @@ def _answer_again(batch: Batch, book: Book, branch: Branch, call: Call) -> Answe
         if effect.id != call.id:
             return Shared(effect.id, effect.unmasked("result"))
         if is_current(effect, 1) and not effect.overdue and effect.branch_id == branch.id:
-            effect.started_at, effect.silent_at = batch.now, batch.silent_at  # The call starts on this answer.
+            effect.issued_at = effect.started_at = batch.now  # The call starts on this answer.
+            effect.silent_at = batch.silent_at
             book.save(effect)
             return Granted()
     raise LedgerUnavailable(f"{call.tool} was not called: its request arrived after the call had been settled.")

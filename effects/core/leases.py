@@ -48,7 +48,7 @@ def note_undone(book: Book, effect: Effect, now: float) -> None:
     """Remember that the effect stood on its keys until now, for reads that are still to be judged."""
     for key in effect.keys:
         lease = _lease(book, key)
-        lease.undone_from = min(lease.undone_from or now, effect.issued_at or now)
+        lease.undone_from = min(lease.undone_from or now, effect.created_at)
         lease.undone_until = now
         lease.matters_until = max(lease.matters_until or now, now)
         book.save(lease)
@@ -112,7 +112,7 @@ def _refresh(batch: Batch, book: Book, lease: Lease) -> None:
 def _provisional_since(book: Book, key: str) -> float | None:
     for effect in book.oldest_first(book.leased[key], after=-1):
         if effect.mode is not Mode.CORRECTIVE:  # Staged calls take their leases only when no eager one has any.
-            return effect.issued_at if effect.mode is Mode.EAGER else None
+            return effect.created_at if effect.mode is Mode.EAGER else None
     return None
 
 

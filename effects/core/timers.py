@@ -34,9 +34,11 @@ def _still_inside(batch: Batch, book: Book, effect: Effect, attempt: int) -> boo
     # A caller that was taken for dead has spoken again, so its call can land later than was thought.
     call_unknown = attempt in effect.unreported and attempt in effect.sent
     undo_unknown = attempt > 1 and effect.fate is Fate.STRAY and steps.undo_in_doubt(book, effect)
-    began_at = (effect.issued_at if call_unknown else effect.started_at) or 0
-    if (call_unknown or undo_unknown) and batch.now < began_at + effect.traits.timeout:
-        steps.open_window(batch, effect, after=batch.heartbeat_timeout)
+    if call_unknown or undo_unknown:
+        # Only a first attempt's start is kept. Any other began no later than the effect's latest step.
+        began_at = (attempt == 1 and effect.issued_at) or effect.started_at
+        time_left = began_at + effect.traits.timeout - batch.now
+        steps.open_window(batch, effect, after=min(batch.heartbeat_timeout, time_left))
         book.save(effect)
     return False
 

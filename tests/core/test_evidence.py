@@ -111,6 +111,21 @@ def test_a_call_that_outruns_its_timeout_escalates_and_names_its_process(stage, 
     assert "agent-3:41" in slow.record.error
 
 
+def test_a_silent_caller_that_speaks_again_past_its_timeout_gets_its_whole_window(stage, run):
+    slow = run.branch("a").ask(reserve("slot:7")).keep_running()
+    run.abort()
+    stage.wait(TIMEOUT - 2 * HEARTBEAT_TIMEOUT)
+    stage.live_calls.clear()
+    stage.wait(2 * HEARTBEAT_TIMEOUT + 1, working=True)
+
+    slow.keep_running()
+    stage.wait(SETTLE - 2, working=True)
+    assert run.status == "reconciling"
+    stage.wait(2, working=True)
+
+    assert run.status == "aborted"
+
+
 def test_a_call_whose_worker_went_silent_is_not_dispatched_again_while_it_may_land(stage, run):
     a = run.branch("a")
     a.call(charge("card:1"))

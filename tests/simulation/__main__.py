@@ -1,4 +1,4 @@
-"""Play a range of seeds, and stop at the first that breaks a promise."""
+"""Play a range of seeds, and print the trace of each that breaks a promise."""
 
 import time
 import traceback
@@ -7,6 +7,8 @@ from collections import Counter
 import click
 
 from .simulation import Simulation, simulate
+
+MOST_FAILURES = 20
 
 
 @click.command()
@@ -21,19 +23,24 @@ def main(seeds, first, show):
         finally:
             click.echo(simulation.trace.about(None, limit=10_000))
         return
-    endings, effects, began = Counter(), 0, time.process_time()
+    endings, effects, failed, began = Counter(), 0, [], time.process_time()
     for played, seed in enumerate(range(first, first + seeds), 1):
         try:
             simulation = simulate(seed)
         except Exception:
             traceback.print_exc(limit=-3)
-            raise click.ClickException(f"Seed {seed} failed. See all of it with --first {seed} --show.") from None
-        endings.update(saved.run.status.value for saved in simulation.store.saved.values())
-        effects += sum(len(saved.effects) for saved in simulation.store.saved.values())
+            failed.append(seed)
+        else:
+            endings.update(saved.run.status.value for saved in simulation.store.saved.values())
+            effects += sum(len(saved.effects) for saved in simulation.store.saved.values())
         if played % 10_000 == 0 or played == seeds:
             ended = ", ".join(f"{number:,} {status}" for status, number in endings.most_common())
-            seconds = time.process_time() - began
-            click.echo(f"{played:,} seeds passed in {seconds:,.0f} s of CPU: {effects:,} effects; runs {ended}")
+            cost = f"{time.process_time() - began:,.0f} s of CPU"
+            click.echo(f"{played:,} seeds, {len(failed)} failed, in {cost}: {effects:,} effects; runs {ended}")
+        if len(failed) == MOST_FAILURES:
+            break
+    if failed:
+        raise click.ClickException(f"These seeds failed: {failed}. See all of one with --first SEED --show.")
 
 
 if __name__ == "__main__":
