@@ -5,6 +5,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ def measure(effects: int = 1_000_000, escalations: int = 10_000, shrink: int = 1
     return [Row(name, small[name][0], large[name][0], small[name][1], large[name][1]) for name in small]
 
 
-def time_reads(rounds: int) -> dict[str, tuple[float, int]]:
+def time_reads(rounds: int, clock: Callable[[], float] = time.perf_counter) -> dict[str, tuple[float, int]]:
     """Milliseconds and queries, by the read's name."""
     client, paths = _client(), _paths()
     queries = {}
@@ -58,9 +59,9 @@ def time_reads(rounds: int) -> dict[str, tuple[float, int]]:
     best = dict.fromkeys(paths, float("inf"))
     for _ in range(rounds):  # In turns, so that a busy moment on the machine spoils no read's every sample.
         for name, path in paths.items():
-            began = time.perf_counter()
+            began = clock()
             client.get(path, secure=True)
-            best[name] = min(best[name], (time.perf_counter() - began) * 1000)
+            best[name] = min(best[name], (clock() - began) * 1000)
     return {name: (best[name], queries[name]) for name in paths}
 
 

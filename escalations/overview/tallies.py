@@ -9,7 +9,7 @@ import msgspec
 from django.db import connection
 from django.db.models import Max, Q
 
-from effects.core.words import Fate, Finding, Outcome
+from effects.core.words import Fate, Finding, Outcome, Step
 from escalations.models.insight import Contention, Tally
 from escalations.overview.figures import ALL_TIME, KEPT_FOR, MINUTE, UNDO_BOUNDS, Figures
 from escalations.overview.following import IN_SPAN, Reader, Save, Span, events_with, rows
@@ -69,7 +69,6 @@ def _count_effects(span: Span, minutes: ByMinute, total: Figures) -> None:
 
 def _count_the_rest(span: Span, minutes: ByMinute) -> list[Contention]:
     """All in one scan, since these events are few or alike. Returns the calls that found their key busy."""
-    # An undo that its own check stops is never reported, so checks count too once an undo has begun.
     sql = f"""
         SELECT max(at), type, data, CASE type
             WHEN 'effect.staged' THEN (SELECT scope FROM effects_run WHERE id = event.run_id)
@@ -81,11 +80,9 @@ def _count_the_rest(span: Span, minutes: ByMinute) -> list[Contention]:
         END, count(*)
         FROM effects_event event
         WHERE {IN_SPAN} AND (
-            type IN ('undo.reported', 'undo.refused', 'budget.refused', 'escalation.opened', 'escalation.resolved')
+            type IN ('undo.reported', 'undo.refused', 'effect.checked', 'budget.refused')
+            OR type IN ('escalation.opened', 'escalation.resolved')
             OR type = 'effect.staged' AND data LIKE %s
-            OR type = 'effect.checked' AND (
-                SELECT started_at FROM effects_compensation WHERE effect_id = event.subject
-            ) <= event.at
         )
         GROUP BY {_minute()}, 2, 3, 4, 5 ORDER BY 1
     """
@@ -98,9 +95,10 @@ def _count_the_rest(span: Span, minutes: ByMinute) -> list[Contention]:
                 _bump(figures.refusals_by_tool, f"{budget} {tool}", count)
             case "undo.reported", {"outcome": outcome}:
                 _bump(figures.undos, "done" if outcome == Outcome.ISSUED_OK else "failed", count)
-            case ("undo.refused", _) | ("effect.checked", {"finding": Finding.CHANGED}):
+            # An undo that its own check stops is never reported.
+            case ("undo.refused", _) | ("effect.checked", {"step": Step.UNDO, "finding": Finding.CHANGED}):
                 _bump(figures.undos, "refused", count)
-            case "effect.checked", {"finding": None}:
+            case "effect.checked", {"step": Step.UNDO, "finding": None}:
                 _bump(figures.undos, "failed", count)
             case "escalation.opened", _:
                 figures.opened += count

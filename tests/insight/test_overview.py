@@ -6,8 +6,11 @@ import pytest
 from django.db import connection, transaction
 
 from benchmarks.fill import fill
+from effects import store
 from effects.core import commands as c
-from effects.core.words import Action, Outcome
+from effects.core.dispatch import Offer
+from effects.core.values import Payload
+from effects.core.words import Action, Finding, Outcome
 from effects.models import Effect, Escalation, Event, Run, ToolControl, Worker
 from escalations.models.insight import Follower, Tally
 from escalations.overview import charts, following, tallies
@@ -53,6 +56,18 @@ def test_a_run_that_ends_twice_is_counted_once(catch_up):
     catch_up()
     assert Event.objects.filter(type="run.finished").count() == 2
     assert (tallies.all_time().runs, tallies.all_time().effects) == (1, 1)
+
+
+def test_a_check_that_a_person_asks_for_is_no_attempt_to_undo(catch_up):
+    agent = Agent()
+    agent.call("loser", "slot:7")
+    agent.select("winner")
+    for _ in range(2):
+        [step] = store.submit([], offer=Offer("worker", {"reserve": [1]}, 1)).assignments
+        agent.send(c.Checked(agent.id, step.effect, step.attempt, Finding.CHANGED, Payload("{}")))
+        decide(agent, Action.CHECK)
+    catch_up()
+    assert tallies.all_time().undos == {"refused": 1}
 
 
 @committing

@@ -1,4 +1,4 @@
-"""A tool whose undos can be held up. The world is a folder: a file for each booking, and one for each undo under way."""
+"""A tool whose undos can be held up. The world is a folder: a file for each booking and each undo under way."""
 
 from pathlib import Path
 
