@@ -60,7 +60,7 @@ class Bench:
 
     def processes(self, stack: Stack) -> dict[str, list[psutil.Process]]:
         parts = {part: list(map(psutil.Process, stack.pids(part))) for part in ("web", "worker", "webhooks", "redis")}
-        parts["web"] += [child for process in parts["web"] for child in process.children()]
+
         return parts | {"up": parts["worker"][0].parents()[:1]}
 
     def cpu_seconds(self, stack: Stack) -> dict[str, float]:
