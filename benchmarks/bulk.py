@@ -1,0 +1,56 @@
+"""Time a decision on 300 cases at once, among 10,000 open ones: `python -m benchmarks.bulk`.
+
+It goes through Django's whole stack with no network and no worker, in the configured database, which must be empty.
+"""
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from benchmarks.fill import fill
+from effects.server.data import DEFAULT_FOLDER, start_django
+
+CAUSES = {"check": "changed", "retry": "rejected", "approve": "irreversible", "report": "changed"}
+
+
+class Row(NamedTuple):
+    action: str
+    ms: float
+    cpu_ms: float
+    queries: int
+
+
+def measure(cases: int = 300, among: int = 10_000) -> list[Row]:
+    from effects.models import Run
+    from escalations.access import people
+
+    if Run.objects.exists():
+        raise ValueError("This benchmark makes decisions, so it must be given a database that has no runs.")
+    fill(0, among)
+    client = Client(headers={"Host": "localhost"})
+    client.force_login(people.add("benchmark", "operator"), backend="django.contrib.auth.backends.ModelBackend")
+    return [_decide(client, action, cases) for action in CAUSES]
+
+
+def _decide(client: Client, action: str, cases: int) -> Row:
+    url = f"/escalations/bulk/{action}/?cause={CAUSES[action]}"
+    ticked = re.findall(r'name="case" value="([^"]*)"', client.get(url, secure=True).text)[:cases]
+    with CaptureQueriesContext(connection) as queries:
+        began, cpu = time.perf_counter(), time.process_time()
+        status = client.post(url, {"case": ticked}, secure=True).status_code
+        seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
+    if status != 302 or len(ticked) != cases:
+        raise RuntimeError(f"{url} answered {status} for {len(ticked)} cases.")
+    return Row(action, seconds * 1000, cpu * 1000, len(queries))
+
+
+if __name__ == "__main__":
+    start_django(Path(os.environ.get("QUIESCE_DATA", DEFAULT_FOLDER)))
+    for row in measure():
+        print(f"{row.action:8}{row.ms:7.0f} ms{row.cpu_ms:7.0f} ms of CPU{row.queries:5} ORM queries")
