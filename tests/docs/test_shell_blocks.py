@@ -2,11 +2,12 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sysconfig
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -53,11 +54,11 @@ class Terminal:
         return self._until(lambda output: re.search(r"signs you in, once:\s+(\S+)\n", output))[1]
 
     def close(self):
-        started = psutil.Process(self._shell.pid).children(recursive=True)
-        with suppress(ProcessLookupError):
-            os.killpg(self._shell.pid, signal.SIGINT)
-        self._shell.communicate(timeout=120)
-        psutil.wait_procs(started, timeout=60)
+        if self._shell.poll() is None:
+            started = psutil.Process(self._shell.pid).children(recursive=True)
+            os.killpg(self._shell.pid, signal.SIGTERM)
+            psutil.wait_procs(started, timeout=120)
+        self._shell.communicate()
         print(self._log.read_text())
 
     def _until(self, found):
@@ -96,12 +97,12 @@ def approve_the_only_case(link):
 @pytest.mark.timeout(1200)
 def test_the_quick_start_goes_from_an_empty_folder_to_an_approved_corrective(open_terminal, tmp_path):
     # Quiesce is really built and installed. Only its dependencies are borrowed, to save fetching them again.
-    first = terminal = open_terminal(tmp_path, PIP_NO_DEPS=1, PIP_COMPILE=0)
+    first = terminal = open_terminal(tmp_path)
     borrow = f"echo {sysconfig.get_path('purelib')} > $(echo .venv/lib/*/site-packages)/borrowed.pth"
     port, approved = str(free_port()), False
 
     for language, text in blocks("docs/quickstart.md"):
-        text = text.replace("8000", port).replace("/path/to/quiesce", str(ROOT))
+        text = text.replace("8000", port).replace("/path/to/quiesce", f"--no-deps {shlex.quote(str(ROOT))}")
         if language == "python":
             (tmp_path / text.splitlines()[0].removeprefix("# ")).write_text(text)
         elif language == "text":
