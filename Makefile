@@ -30,6 +30,7 @@ programs: | $(BIN)/uv
 	@.ci/install-programs .venv/programs
 
 $(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Quiesce needs Python 3.11 or later. Name one: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 

@@ -3,7 +3,7 @@
 from django.urls import include, path
 
 from effects.api import api
-from effects.server import health
+from effects.server import errors, health
 from escalations.api import router
 from escalations.reports.api import router as reports
 
@@ -16,3 +16,5 @@ urlpatterns = [
     path("healthz/web", health.web),
     path("", include("escalations.urls")),
 ]
+handler400 = errors.bad_request
+handler404 = errors.not_found

@@ -171,3 +171,11 @@ def test_neither_the_data_folder_nor_redis_has_one(office, cases):
         server.config_set("rdbcompression", "no")
         stored += [key + (server.dump(key) or b"") for key in server.scan_iter()]
     assert leaks(b"".join(stored).decode("latin-1")) == []
+
+
+def test_a_link_that_could_not_be_spent_stays_out_of_the_log(office):
+    link = office.link("viewer")
+    assert office.visitor().post(link.removeprefix(office.stack.url)).status_code == 403  # As with cookies blocked.
+    assert "CSRF cookie not set" in office.stack.logs()
+    assert link.rpartition("/")[2] not in office.stack.logs()
+    office.visitor().sign_in(link)

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, kept_secret
+from effects.server.logs import without_secrets
 
 from .environment import LOOPBACK, checked, env, long_key, one_of, origin, postgresql, seconds, sqlite
 
@@ -71,7 +72,7 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"chosen": _formats[checked("QUIESCE_LOG_FORMAT", one_of(*_formats), "text")]},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen", "filters": [without_secrets]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "effects": {"level": _log_level},
