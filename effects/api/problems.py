@@ -40,7 +40,8 @@ def problem(status: int, message: str, error: str = "") -> HttpResponse:
 def _explain(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case SpeculativeEffectViolation():
-            return problem(_STATUSES.get(type(error), 409), str(error), type(error).__name__)
+            status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
+            return problem(status, str(error), type(error).__name__)
         case ValidationError():
             faults = (f"{'.'.join(map(str, fault['loc'][1:]))}: {fault['msg']}" for fault in error.errors[:10])
             return problem(422, "; ".join(faults), InvalidRequest.__name__)
