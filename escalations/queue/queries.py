@@ -1,18 +1,19 @@
 """Finding escalations. Each list is read from an index, and only one page of it is joined to anything."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Count, ExpressionWrapper, F, FloatField, Min, Q, QuerySet, TextField
+from django.db.models import Count, Exists, ExpressionWrapper, F, FloatField, Min, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from effects.core.errors import InvalidRequest
 from effects.core.words import Action, Cause, EscalationStatus
-from effects.models import Escalation
+from effects.models import Effect, Escalation, Run
 from escalations.cases import queries as case_queries
 from escalations.cases import story
 from escalations.models.decisions import Claim
@@ -96,14 +97,19 @@ def _search(found: QuerySet[Escalation], filters: Filters) -> QuerySet[Escalatio
 
 
 def _mentioning(cases: QuerySet[Escalation], text: str) -> QuerySet[Escalation]:
-    in_json = tuple({json.dumps(text, ensure_ascii=escaped)[1:-1] for escaped in (True, False)})
-    columns = {
-        **dict.fromkeys(("id", "tool", "scope", "run__name", "run__key"), (text,)),
-        **dict.fromkeys(("effect__args", "listed_keys", "listed_labels"), in_json),
-    }
-    mentions = (Q(**{f"{column}__icontains": each}) for column, spellings in columns.items() for each in spellings)
-    listed = {"listed_keys": Cast("effect__keys", TextField()), "listed_labels": Cast("run__labels", TextField())}
-    return cases.alias(**listed).filter(reduce(or_, mentions))
+    """Subqueries, not joins, so that the database reads cases in order and stops when the page is full."""
+    in_json = {json.dumps(text, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+    effect = Effect.objects.filter(id=OuterRef("effect")).alias(listed=Cast("keys", TextField()))
+    run = Run.objects.filter(id=OuterRef("run")).alias(listed=Cast("labels", TextField()))
+    return cases.filter(
+        _contain(["id", "tool", "scope"], [text])
+        | Exists(effect.filter(_contain(["args", "listed"], in_json)))
+        | Exists(run.filter(_contain(["name", "key"], [text]) | _contain(["listed"], in_json)))
+    )
+
+
+def _contain(columns: list[str], spellings: Collection[str]) -> Q:
+    return reduce(or_, (Q(**{f"{column}__icontains": each}) for column in columns for each in spellings))
 
 
 def searched_in_part(filters: Filters) -> bool:

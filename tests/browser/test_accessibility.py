@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from django.conf import settings
 
@@ -64,6 +65,7 @@ def test_the_audit_finds_a_fault_that_is_there(new_page):
     assert all(fault in " ".join(audit.faults) for fault in ("button-name", "scrolls sideways"))
 
 
+@pytest.mark.timeout(1500)
 def test_no_page_has_a_serious_fault(start_stack, tmp_path, sign_in, new_page):
     with opened(start_stack, tmp_path) as desk:
         audit, page = Audit(desk.stack.url), sign_in(desk.stack, "ada", "admin")

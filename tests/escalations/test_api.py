@@ -135,7 +135,7 @@ def test_bad_decisions_are_refused_by_name_and_change_nothing(desk):
         ("approve", {"corrective": {"tool": "notify", "args": {"user": "me", "text": MASK}}}, "hidden value"),
     ]:
         response = case.decide(action, **fields)
-        assert response.status in (400, 409, 422), (action, fields, response.data)
+        assert response.status == (409 if action == "retry" else 422), (action, fields, response.data)
         assert named in response.data.decode()
         assert CARD not in response.data.decode()
     assert case.read() == before
