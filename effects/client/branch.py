@@ -1,5 +1,6 @@
 """One attempt in a run."""
 
+import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
@@ -57,7 +58,7 @@ class Branch:
         return self.address
 
     def __enter__(self) -> Self:
-        context.entered.set(context.Entered(self, context.entered.get()))
+        context.entered.set(context.Entered(self, context.entered.get(), os.getpid()))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -86,6 +87,10 @@ class Branch:
     def tell(self, command: Command) -> None:
         """Send something that follows behind the caller, and is kept until it gets through."""
         self._last_told = self.channel.ask(command, kept=True)
+        if (here := context.entered.get()) and here.pid != os.getpid():
+            # A forked child never leaves a block that its parent entered, and multiprocessing skips exit handlers.
+            with suppress(SpeculativeEffectViolation):
+                self._last_told.block()
 
     def _leave(self) -> Flow[None]:
         if here := context.entered.get():

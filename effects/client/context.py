@@ -18,6 +18,7 @@ T = TypeVar("T")
 class Entered(NamedTuple):
     branch: "Branch"
     outer: "Entered | None"
+    pid: int
 
 
 @dataclass(slots=True)
