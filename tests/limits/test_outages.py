@@ -1,0 +1,90 @@
+"""With a full disk or no database, calls are refused and nothing is lost."""
+
+import os
+import sqlite3
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+from effects import Ledger, LedgerUnavailable, effect
+from tests.limits import tools
+from tests.limits.playing import limited, shown
+from tests.support import DATABASE, Postgres, eventually
+
+
+@pytest.fixture(scope="module")
+def own_postgres():
+    if DATABASE == "postgresql":
+        with Postgres() as server:
+            yield server
+    else:
+        yield None
+
+
+@pytest.fixture(scope="module")
+def stack(own_postgres, start_module_stack):
+    env = {"DATABASE_URL": own_postgres.new_database()} if own_postgres else {}
+    return start_module_stack("tests.limits.tools", env=env, heartbeat=5)
+
+
+@contextmanager
+def full_disk(stack, postgres):
+    """The kernel fails every write to a file by the processes that store the ledger."""
+    if sys.platform != "linux":
+        pytest.skip("Only Linux can limit a running process.")
+    if postgres:
+        writers = [postgres.popen.pid, *(child.pid for child in psutil.Process(postgres.popen.pid).children())]
+    else:
+        writers = [pid for part in ("web", "worker", "webhooks") for pid in stack.pids(part)]
+    with limited(writers, psutil.RLIMIT_FSIZE, lambda process: 0):
+        yield
+    if postgres:
+        postgres.restart()  # It shuts down when it cannot write its log.
+
+
+@contextmanager
+def lost_database(stack, postgres):
+    if postgres:
+        postgres.stop()
+        yield
+        postgres.start()
+    else:
+        with closing(sqlite3.connect(next(stack.data.glob("*.sqlite3")), timeout=60)) as stuck:
+            stuck.execute("BEGIN IMMEDIATE")
+            yield
+
+
+@pytest.mark.parametrize("outage", [full_disk, lost_database])
+def test_calls_are_refused_and_the_run_goes_on_afterwards(stack, own_postgres, tmp_path, outage):
+    ledger = Ledger(stack.url, stack.agent_token, patience=8)  # So one refusal outlasts the heartbeat timeout.
+    stray, refused, staged, during = (str(tmp_path / name) for name in ("stray", "refused", "staged", "during"))
+    trouble = outage(stack, own_postgres)
+
+    @effect(name=f"starts_{outage.__name__}", key="{path}", eager=True)
+    def starts_the_outage(path: str):
+        tools.append(path, os.getpid())
+        trouble.__enter__()
+        return "a result that must be kept"
+
+    with ledger.run("outage") as run:
+        with run.branch("loser"):
+            tools.create(stray)
+        with (winner := run.branch("winner")):
+            starts_the_outage(during)
+            try:
+                with pytest.raises(LedgerUnavailable):
+                    tools.create(refused)
+                assert not Path(refused).exists()
+            finally:
+                trouble.__exit__(None, None, None)
+            eventually(lambda: stack.get("/healthz", "").status == 200)
+            tools.any_staged(staged, "sent")
+        run.select(winner)
+    assert run.wait(timeout=120).status == "committed"
+    assert {file.name: len(tools.contents(file)) for file in tmp_path.iterdir()} == {"during": 1, "staged": 1}
+    stored = shown(stack, run.id)
+    assert "a result that must be kept" in [effect["result"] for effect in stored["effects"]]
+    assert stored["escalations"] == []
