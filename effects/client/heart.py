@@ -52,7 +52,7 @@ class Heart:
                 self._beating = True
 
     def _beat_while_needed(self) -> None:
-        while self._beating:
+        while True:
             period = self._channel.heartbeat_timeout / BEATS_PER_TIMEOUT
             time.sleep(period)
             beats = [msgspec.json.encode(beat) for beat in self._beats(began_by=time.monotonic() - period)]
