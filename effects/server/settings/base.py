@@ -48,7 +48,7 @@ STATIC_URL = "/static/"
 
 _public = urlsplit(QUIESCE_PUBLIC_URL)
 _https = _public.scheme == "https"
-QUIESCE_ON_LOOPBACK = _public.hostname in (host.strip("[]") for host in LOOPBACK)
+QUIESCE_ON_LOOPBACK = _public.hostname in {host.strip("[]") for host in LOOPBACK}
 ALLOWED_HOSTS = [_public.hostname, *LOOPBACK, *env.list("QUIESCE_ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
