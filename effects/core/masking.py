@@ -21,14 +21,21 @@ def payload(value: Any, redact: Collection[str] = (), secrets: Collection[str] =
 
 def masked(value: Any, redact: Collection[str], secrets: Collection[str] = ()) -> Any:
     hidden = {*secrets, *secrets_in(value, redact)}
+    lengths = set(map(len, hidden))
+
+    def hide(text: str) -> str:
+        if len(hidden) <= len(text) * len(lengths):
+            return scrub(text, hidden)
+        # In a long list of records, each with a secret of its own, trying every secret on every text is quadratic.
+        return scrub(text, hidden & {text[at : at + n] for n in lengths for at in range(len(text) - n + 1)})
 
     def mask(item: Any) -> Any:
         if isinstance(item, dict):
-            return {scrub(name, hidden): MASK if name in redact else mask(part) for name, part in item.items()}
+            return {hide(name): MASK if name in redact else mask(part) for name, part in item.items()}
         if isinstance(item, list):
             return [mask(part) for part in item]
         if isinstance(item, str):
-            return scrub(item, hidden)
+            return hide(item)
         return MASK if str(item) in hidden else item
 
     return mask(value)
