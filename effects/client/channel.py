@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import math
 import os
 import random
 import socket
@@ -51,6 +52,7 @@ class Channel:
         self._sending = False
         self._batch_bytes = _BATCH_BYTES
         self._last_kept: Reply | None = None
+        self._failing_since = math.inf
 
     def ledger_time(self) -> float:
         """A time by the ledger's clock that is no later than now."""
@@ -63,7 +65,9 @@ class Channel:
             text = _encode(command)
         except (TypeError, ValueError, OverflowError) as error:
             raise InvalidRequest(f"The {type(command).__name__.lower()} cannot be sent: {error}") from None
-        reply = Reply(command, text, time.monotonic() + self._patience, kept)
+        # Whoever waits for a kept one is only leaving a block, and should not sit through the same outage again.
+        since = min(time.monotonic(), self._failing_since) if kept else time.monotonic()
+        reply = Reply(command, text, since + self._patience, kept)
         with self._lock:
             self._queue.append(reply)
             if kept:
@@ -80,6 +84,14 @@ class Channel:
         if self._last_kept:
             with suppress(Exception):
                 self._last_kept.block()
+
+    def close(self) -> None:
+        """As the process ends. The ledger may have come back since it was last tried."""
+        if (last := self._last_kept) and last.answer is None:
+            last.failure = None
+            self.flush()
+            if last.answer is None:
+                logger.warning("The ledger was not told how some calls or runs ended. %s", last.failure)
 
     def _send_while_busy(self) -> None:
         pause = _FIRST_PAUSE
@@ -114,7 +126,7 @@ class Channel:
             return batch
 
     def _deliver(self, batch: list[Reply], response: wire.Response) -> None:
-        self._clock = (response.now, time.monotonic())
+        self._clock, self._failing_since = (response.now, time.monotonic()), math.inf
         self.heartbeat_timeout = response.heartbeat_timeout
         for reply, answer in zip(batch, response.answers, strict=False):
             reply.answer = answer
@@ -123,6 +135,7 @@ class Channel:
         wake(batch)
 
     def _put_back(self, batch: list[Reply], failure: LedgerUnavailable) -> None:
+        self._failing_since = math.inf if isinstance(failure, Busy) else min(self._failing_since, batch[0].sent_at)
         if isinstance(failure, TooLarge):
             batch = self._shrunk(batch, failure)
         now = time.monotonic()
@@ -154,6 +167,11 @@ class Channel:
 
 
 @atexit.register
+def _close_all() -> None:
+    for channel in list(_channels):
+        channel.close()
+
+
 def _flush_all() -> None:
     for channel in list(_channels):
         channel.flush()

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -89,7 +90,7 @@ class Invoke(NamedTuple):
 
 
 def is_async(fn: Callable[..., Any]) -> bool:
-    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(inspect.unwrap(fn))
+    return any(map(inspect.iscoroutinefunction, (fn, inspect.unwrap(fn), type(fn).__call__)))
 
 
 _starting_loop = threading.Lock()
@@ -104,5 +105,12 @@ def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
 @cache
 def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="quiesce-async-hooks", daemon=True).start()
+
+    def run_forever() -> None:
+        while True:
+            # These stop a loop as well as their task. One hook that raises them must not strand all the others.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=run_forever, name="quiesce-async-hooks", daemon=True).start()
     return loop

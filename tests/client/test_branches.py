@@ -1,9 +1,9 @@
 """Runs and branches, from threads and from tasks."""
 
 import asyncio
-import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from uuid import uuid4
 
@@ -188,22 +188,23 @@ def test_a_run_past_its_deadline_has_no_winner(ledger, diary):
 
 
 def test_a_branch_past_its_deadline_is_undone_while_its_run_goes_on(run, diary):
-    with run.branch("slow", deadline=1):
+    with run.branch("slow", deadline=1), suppress(BranchClosed):  # On a slow machine it may have passed already.
         diary.reserve(7)
     eventually(lambda: diary.slots == {})
+    with pytest.raises(BranchClosed, match="its deadline passed"):
+        run.select("slow")
     run.select(run.branch("other"))
     assert run.wait(60).status == "committed"
 
 
 def test_a_run_that_nobody_holds_is_abandoned_while_an_older_one_lives_on(diary):
-    ledger = MemoryLedger(heartbeat_timeout=3)
+    ledger = MemoryLedger(heartbeat_timeout=5)
     with ledger.run("held") as held:
         run = ledger.run("dropped").__enter__()
-        with run.branch():
-            diary.reserve(7)
         watcher = ledger.get(run.id)
+        with watcher.branch():
+            diary.reserve(7)
         del run
-        gc.collect()
         assert watcher.wait(60).status == "aborted"
         held.select(held.branch())
     assert diary.slots == {}

@@ -316,6 +316,19 @@ def test_an_undo_that_is_refused_escalates(ledger, diary):
     assert [case.cause for case in ledger.escalations] == ["refused"]
 
 
+def test_an_async_hook_that_exits_fails_alone(ledger, diary):
+    exits = [SystemExit]
+
+    @diary.reserve.check
+    async def _(e):
+        if exits:
+            raise exits.pop()
+        return diary.check(e)
+
+    assert lose(ledger, lambda: diary.reserve(7)).status == "aborted"
+    assert diary.slots == {}
+
+
 def test_a_snapshot_is_stored_before_the_call_and_given_to_the_undo(ledger):
     prices = {"lamp": Order(1)}
 
@@ -379,6 +392,16 @@ def test_an_injected_argument_is_never_stored_and_a_worker_builds_it_from_the_sc
     result = win(ledger, lambda: send(own, 3), scope="initech", stage=True)
     assert got == [(own, "acme"), ("mailer of acme", "acme"), ("mailer of initech", "initech")]
     assert result.staged[0].args == {"user": 3}
+
+
+@pytest.mark.parametrize("count", [1, 500])
+def test_a_redacted_value_is_masked_wherever_it_turns_up_however_many_there_are(ledger, count):
+    @effect(key="payroll", redact="card")
+    def pay(people: list[dict]): ...
+
+    people = [{"card": f"4242-{n:04}", "memo": f"to 4242-{n:04}"} for n in range(count)]
+    [call] = win(ledger, lambda: pay(people)).staged
+    assert call.args["people"] == [{"card": "[redacted]", "memo": "to [redacted]"}] * count
 
 
 def test_a_tool_that_calls_another_keeps_its_own_record(ledger, diary):

@@ -3,12 +3,14 @@
 import asyncio
 import math
 import threading
+import time
 
 import pytest
 
 from effects import Ledger, LedgerUnavailable
 from effects.client.channel import Channel
 from effects.client.transport import Http
+from effects.core.commands import Prune
 from effects.server.demo.shop import Fault
 from effects.server.demo.tools import look_at_slot, reserve_slot, send_notification, text_courier
 from tests.client.diary import win
@@ -69,6 +71,17 @@ def test_an_outcome_is_kept_and_sent_when_the_ledger_is_back(stack, proxy, run):
     assert run.wait(60).status == "committed"
 
 
+def test_a_process_that_ends_with_an_outcome_unsent_says_so(stack, proxy, another_process):
+    proxy.drop_request(op("report"), math.inf)
+    work = """
+        with Ledger(sys.argv[1], patience=5).branch(sys.argv[2]):
+            reserve_slot(4, "Ada")
+    """
+    with stack.ledger().run("test") as run:
+        assert "The ledger was not told" in another_process(work, proxy.url, run.branch().id).stderr
+    assert recorded(stack, run) == [("issued_unknown", "stray")]
+
+
 @pytest.mark.parametrize("lost", ["drop_request", "drop_answer"])
 @pytest.mark.parametrize("command", ["open", "fork", "call", "report", "confirm", "select", "watch"])
 def test_a_loss_is_made_good_unseen_and_nothing_happens_twice(proxy, patient, shop, lost, command):
@@ -100,6 +113,16 @@ def test_a_run_that_is_left_during_an_outage_is_aborted_afterwards(proxy, ledger
     proxy.reset()
     assert run.wait(60).reason == "its client left without a winner"
     assert shop.records("slots", id="2") == []
+
+
+def test_patience_is_spent_once_on_an_outage_and_not_again_on_leaving_each_block(proxy, ledger, run):
+    with run.branch() as branch:
+        proxy.drop_request(rb"", math.inf)
+        with pytest.raises(LedgerUnavailable):
+            reserve_slot(5, "Ada")
+        now = time.monotonic()
+        assert ledger.channel.ask(Prune(run.id, branch.address), kept=True).deadline < now + 0.1
+        proxy.reset()
 
 
 def test_after_a_select_that_was_not_answered_wait_tells_what_happened(proxy, ledger):

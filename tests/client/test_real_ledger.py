@@ -2,9 +2,6 @@
 
 import asyncio
 import json
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -18,8 +15,7 @@ from effects.server.demo.tools import check_slot, free_slot, hold_stock, reserve
 from tests.client import real_tools
 from tests.client.diary import lose, win
 from tests.client.real_tools import Invoice
-from tests.support import ROOT, eventually
-from tests.support.processes import environment
+from tests.support import eventually
 
 DUE = datetime(2030, 1, 7, 12, tzinfo=UTC)
 
@@ -31,14 +27,6 @@ def ledger(stack):
 
 def guest_in(shop, slot):
     return next((booking["guest"] for booking in shop.records("slots", id=str(slot))), None)
-
-
-def another_process(stack, source, *arguments):
-    imports = "import os, sys\nfrom effects import Ledger\nfrom effects.server.demo.tools import *\n"
-    command = [sys.executable, "-c", imports + textwrap.dedent(source), *arguments]
-    done = subprocess.run(command, cwd=ROOT, env=environment(stack.env), capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 def test_a_run_is_stored_once_entered_and_ends_with_only_the_winners_effects(stack, ledger, shop):
@@ -129,7 +117,7 @@ def test_a_worker_undoes_the_older_versions_that_it_accepts_and_no_others(ledger
         newer.wait(0)
 
 
-def test_other_processes_work_in_a_branch_and_select_it(stack, ledger, shop):
+def test_other_processes_work_in_a_branch_and_select_it(ledger, shop, another_process):
     with ledger.run("elsewhere", scope="acme") as run:
         with run.branch("here"):
             reserve_slot(40, "Ada")
@@ -139,12 +127,12 @@ def test_other_processes_work_in_a_branch_and_select_it(stack, ledger, shop):
             Ledger().get(sys.argv[2]).select("there")
             os._exit(0)
         """
-        another_process(stack, work, run.branch("there").id, run.id)
+        another_process(work, run.branch("there").id, run.id)
     assert run.wait(60).winner == "there"
     assert (guest_in(shop, 40), guest_in(shop, 41)) == (None, "there 1 acme")
 
 
-def test_a_forked_child_works_in_the_branch_that_it_inherits_and_leaves_the_run_open(stack, shop):
+def test_a_forked_child_works_in_the_branch_that_it_inherits_and_leaves_the_run_open(shop, another_process):
     forking = """
         with Ledger().run("forked") as run:
             branches = [run.branch(), run.branch()]
@@ -157,7 +145,7 @@ def test_a_forked_child_works_in_the_branch_that_it_inherits_and_leaves_the_run_
             run.select(branches[1])
         print(run.wait(60).status, branches[1].id)
     """
-    assert another_process(stack, forking) == f"committed {guest_in(shop, 51)}"
+    assert another_process(forking).stdout.strip() == f"committed {guest_in(shop, 51)}"
     assert guest_in(shop, 50) is None
 
 
