@@ -57,6 +57,7 @@ class Store:
         self.heartbeat_timeout = heartbeat_timeout
         self.now = self.downtime = 0.0
         self.saved = {}
+        self.moves = set()  # Each change of a run's status, as (from, to).
         self.leases = defaultdict(dict)
         self.books = {}  # What the web process in use has cached,
         self.elsewhere = {}  # and what the other one has.
@@ -101,6 +102,8 @@ class Store:
         rows, changed, taken = book.unsaved.values(), book.changed, []
         book.mark_saved()
         if changed:
+            if saved.run and saved.run.status is not book.run.status:
+                self.moves.add((saved.run.status, book.run.status))
             saved.run = copy_of(book.run)
             for row in map(copy_of, rows):
                 table, primary_key = TABLES[type(row)]

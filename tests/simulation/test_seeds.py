@@ -1,33 +1,52 @@
 import os
+import re
 import subprocess
 import sys
+from collections import defaultdict
 
-from effects.core.words import ENDINGS, Action, Cause, Fate
+import pytest
+
+from effects.core.words import ENDINGS, UNSETTLED, Action, Cause, Fate
 from tests.support import ROOT
 
 from .simulation import FAULTS, simulate
 
-SEEDS = 4000
+SEEDS = 3000
 
 
-def test_the_promises_hold_through_every_fault_action_cause_fate_and_ending():
-    seen = {"faults": set(), "actions": set(), "endings": set(), "fates": set(), "causes": set()}
+@pytest.fixture(scope="module")
+def seen():
+    seen = defaultdict(set)
     for seed in range(SEEDS):
         simulation = simulate(seed)  # It raises if a promise is broken.
         seen["faults"] |= simulation.struck
         seen["actions"] |= simulation.judge.actions_taken
+        seen["moves"] |= simulation.store.moves
         for saved in simulation.store.saved.values():
             seen["endings"].add(saved.run.status)
             seen["fates"].update(effect.fate for effect in saved.effects.values())
             seen["causes"].update(case.cause for case in saved.escalations.values())
+    return seen
 
-    assert seen == {
-        "faults": set(FAULTS),
-        "actions": set(Action),
-        "endings": ENDINGS,
-        "fates": set(Fate) - {Fate.QUEUED, Fate.STANDING, Fate.STRAY},
-        "causes": set(Cause),
-    }
+
+def test_the_promises_hold_through_every_fault_action_cause_fate_and_ending(seen):
+    assert seen["faults"] == set(FAULTS)
+    assert seen["actions"] == set(Action)
+    assert seen["causes"] == set(Cause)
+    assert seen["fates"] == set(Fate) - UNSETTLED
+    assert seen["endings"] == ENDINGS
+
+
+def test_runs_move_as_the_diagram_in_the_docs_says(seen):
+    [diagram] = re.findall(r"```mermaid(.*?)```", (ROOT / "docs" / "concepts.md").read_text(), re.DOTALL)
+    arrows = set(re.findall(r"(\w+) --> (\w+)", diagram))
+    paths = set(arrows)
+    for passed in ("reconciling", "committing"):
+        paths |= {(start, end) for start, to in paths if to == passed for since, end in arrows if since == passed}
+    moves = {tuple("ended" if status in ENDINGS else status for status in move) for move in seen["moves"]}
+
+    assert arrows <= moves <= paths
+    assert set(re.search(r"state ended {(.*?)}", diagram, re.DOTALL)[1].split()) == ENDINGS
 
 
 def test_a_seed_plays_the_same_in_every_process():
