@@ -18,8 +18,8 @@ async def main() -> None:
     async with Client(gateway) as git, Ledger().run("release") as run:
         for colour in ("red", "blue"):
             async with run.branch(colour) as branch:
-                await git.call_tool("git_checkout", {"repo_path": ".", "branch_name": colour}, meta=meta())
-                await git.call_tool("git_create_branch", {"repo_path": ".", "branch_name": f"v1-{colour}"}, meta=meta())
+                for tool, name in (("git_checkout", colour), ("git_create_branch", f"v1-{colour}")):
+                    await git.call_tool(tool, {"repo_path": ".", "branch_name": name}, meta=await meta())
         await run.aselect(branch)
     result = await run.await_result(timeout=120)
     print(result.status, [call.args["branch_name"] for call in result.staged])

@@ -1,11 +1,15 @@
 """What every agent framework needs: finding a call's branch, knowing a declared tool, and words for the model."""
 
 import inspect
+import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from functools import cache
 
+from cachetools import LRUCache
+
 from effects import (
+    Branch,
     DeclarationError,
     EffectBudgetExceeded,
     InvalidRequest,
@@ -33,6 +37,10 @@ _ADVICE: dict[type[SpeculativeEffectViolation], str] = {
     NoBranch: _CANNOT_CHANGE,
     NotFound: _CANNOT_CHANGE,
 }
+
+# Finding a branch takes a request that lists all of its run's, so it is not done for each call.
+_branches: LRUCache[tuple[Ledger, str], Branch] = LRUCache(256)
+_branches_lock = threading.Lock()
 
 
 class UndeclaredTool(SpeculativeEffectViolation):
@@ -77,16 +85,34 @@ def calling(ledger: Ledger | None, carriers: Iterable[object], response: object)
     its own, and reuses them for different calls.
     """
     branch_id = _carried(carriers)
-    with (ledger or _default_ledger()).branch(branch_id) if branch_id else nullcontext(), _asked_by(response):
+    with _found(ledger or _default_ledger(), branch_id) if branch_id else nullcontext(), _asked_by(response):
         yield
 
 
 @asynccontextmanager
 async def acalling(ledger: Ledger | None, carriers: Iterable[object], response: object) -> AsyncIterator[None]:
     branch_id = _carried(carriers)
-    async with await (ledger or _default_ledger()).abranch(branch_id) if branch_id else nullcontext():
+    async with await _afound(ledger or _default_ledger(), branch_id) if branch_id else nullcontext():
         with _asked_by(response):
             yield
+
+
+def _found(ledger: Ledger, branch_id: str) -> Branch:
+    return _known(ledger, branch_id) or _remembered(ledger, ledger.branch(branch_id))
+
+
+async def _afound(ledger: Ledger, branch_id: str) -> Branch:
+    return _known(ledger, branch_id) or _remembered(ledger, await ledger.abranch(branch_id))
+
+
+def _known(ledger: Ledger, branch_id: str) -> Branch | None:
+    with _branches_lock:
+        return _branches.get((ledger, branch_id))
+
+
+def _remembered(ledger: Ledger, branch: Branch) -> Branch:
+    with _branches_lock:
+        return _branches.setdefault((ledger, branch.address), branch)
 
 
 def _asked_by(response: object) -> AbstractContextManager[None]:
@@ -102,4 +128,4 @@ def _carried(carriers: Iterable[object]) -> str | None:
     if current_branch() is not None:
         return None
     ids = (c.get(BRANCH) if isinstance(c, Mapping) else getattr(c, BRANCH, None) for c in carriers)
-    return next(filter(None, ids), None)
+    return next((str(branch_id) for branch_id in ids if branch_id), None)

@@ -124,7 +124,8 @@ class _Endpoints:
 
     def _post(self, step: str, e: Effect) -> outbound.Answer:
         """Returns only a 2xx answer."""
-        body = to_json({"step": step, "tool": self.tool, "effect": asdict(e)}, bytes_mode="base64")
+        record = asdict(replace(e, others=list(e.others)))
+        body = to_json({"step": step, "tool": self.tool, "effect": record}, bytes_mode="base64")
         # A new id each time, or a receiver that drops repeated messages would answer a check from its memory.
         headers = outbound.signed_headers(f"msg_{secrets.token_hex(16)}", body, self.signing_secrets)
         try:

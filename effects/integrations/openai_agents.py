@@ -5,7 +5,8 @@ import functools
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
 
-from agents import Agent, FunctionTool, Handoff
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper
+from agents.mcp import MCPToolMetaContext
 from agents.tool_context import ToolContext
 
 from effects import Ledger, SpeculativeEffectViolation, Staged
@@ -27,6 +28,22 @@ def protect(agent: AnyAgent, *, trusted: Collection[str] = (), ledger: Ledger | 
         require_trusted([*unseen, *(server.name for server in each.mcp_servers)], trusted, f"The agent {each.name}")
         each.tools = [_gated(tool, trusted, ledger) if isinstance(tool, FunctionTool) else tool for tool in each.tools]
     return agent
+
+
+async def gateway_meta(call: MCPToolMetaContext, ledger: Ledger | None = None) -> dict[str, Any]:
+    """The `tool_meta_resolver` of an MCP server that is a Quiesce gateway. Needs `quiesce[mcp]`."""
+    from .mcp import meta
+
+    async with acalling(ledger, [call.run_context.context], _response(call.run_context)):
+        return dict(await meta())
+
+
+def _response(context: RunContextWrapper[Any]) -> object:
+    """Tools are not told which response asked for them. The run's input and its call ids so far name it as well.
+
+    The SDK lists all of a response's calls before it starts one, and stores the list with a paused run.
+    """
+    return context.turn_input, sorted(context._tool_invocations)
 
 
 def _reachable(agent: Agent[Any], trusted: frozenset[str], seen: set[int]) -> Iterator[Agent[Any]]:
@@ -59,13 +76,10 @@ def _gated(tool: FunctionTool, trusted: frozenset[str], ledger: Ledger | None) -
 
     @functools.wraps(invoke, assigned=())
     async def gate(context: ToolContext[Any], arguments: str) -> Any:
-        # Tools are not told which response asked for them. The run's input and its call ids so far name it as well:
-        # the SDK lists all of a response's calls before it starts one, and stores the list with a paused run.
-        response = context.turn_input, sorted(context._tool_invocations)
         try:
             if not allowed:
                 raise UndeclaredTool(tool.name)
-            async with acalling(ledger, [context.context], response):
+            async with acalling(ledger, [context.context], _response(context)):
                 result = await invoke(context, arguments)
         except SpeculativeEffectViolation as refusal:
             return explain(refusal)

@@ -3,6 +3,8 @@ import { createHash, randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const { QUIESCE_URL, QUIESCE_TOKEN } = process.env;
+if (!QUIESCE_URL || !QUIESCE_TOKEN) throw new Error("Set QUIESCE_URL and QUIESCE_TOKEN, as `quiesce up` printed them.");
+
 const random = (bytes) => randomBytes(bytes).toString("hex");
 const payload = (value) => ({ json: JSON.stringify(value ?? null) });
 const sorted = (_, value) =>
@@ -17,16 +19,23 @@ export class Run {
 
   static async open(name) {
     const run = new Run();
-    await run.ask({ op: "open", name });
-    const beat = () => run.ask({ op: "heartbeat", calls: [...run.inside] }).catch(console.error);
-    run.heart = setInterval(beat, run.timeout / 6).unref();
+    await run.ask({ op: "open", name }, 10_000);
+    run.beat().catch(console.error);
     return run;
   }
 
-  /** Every command may be sent twice, so this asks until it has an answer. */
-  async ask(command) {
-    for (; ; await sleep(50)) {
+  async beat() {
+    while (!this.decided || this.inside.size) {
+      await this.ask({ op: "heartbeat", calls: [...this.inside] });
+      await sleep(this.timeout / 6, null, { ref: false });
+    }
+  }
+
+  /** Every command may be sent twice, so this asks until it has an answer. A call thus never needs withdrawing. */
+  async ask(command, patience = Infinity) {
+    for (const began = performance.now(); ; await sleep(50)) {
       const sentAt = performance.now();
+      if (sentAt - began > patience) throw new Error(`The ledger at ${QUIESCE_URL} cannot be reached.`);
       const response = await fetch(`${QUIESCE_URL}/api/v1/commands`, {
         method: "POST",
         headers: { authorization: `Bearer ${QUIESCE_TOKEN}`, "content-type": "application/json" },
@@ -58,32 +67,36 @@ export class Run {
       await this.ask({ op: "confirm", branch, effect: gate.effect });
       return gate.answer === "shared" ? JSON.parse(gate.result) : "Queued, not done. Do not repeat it.";
     }
-    let report = { outcome: "not_issued" };
+    if (performance.now() - gate.sentAt >= this.timeout) {
+      await this.report(id, "not_issued");
+      throw new NotApplied("The grant took too long to arrive.");
+    }
     this.inside.add(id);
     try {
-      if (performance.now() - gate.sentAt >= this.timeout) throw new NotApplied("The grant took too long to arrive.");
-      report = { outcome: "issued_unknown" };
       const result = await tool.call({ id, args });
-      report = { outcome: "issued_ok", result: payload(result) };
+      await this.report(id, "issued_ok", () => ({ result: payload(result) }));
       return result;
     } catch (error) {
-      if (report.outcome === "issued_unknown" && error instanceof NotApplied) report.outcome = "issued_err";
-      report.error = String(error);
+      await this.report(id, error instanceof NotApplied ? "issued_err" : "issued_unknown", () => ({ error: `${error}` }));
       throw error;
-    } finally {
-      await this.ask({ op: "report", effect: id, ...report });
-      this.inside.delete(id);
     }
   }
 
-  /** Pick the winner, and wait until the run has ended or needs a person. */
-  async select(branch) {
-    await this.ask({ op: "select", branch });
-    for (; ; await sleep(50)) {
-      const run = await this.ask({ op: "watch" });
-      if (["reconciling", "committing"].includes(run.status)) continue;
-      if (!this.inside.size) clearInterval(this.heart);
-      return run;
+  /** A result or a message that cannot be stored must not lose the outcome. */
+  async report(effect, outcome, details = () => ({})) {
+    try {
+      await this.ask({ op: "report", effect, outcome, ...details() });
+    } catch {
+      await this.ask({ op: "report", effect, outcome });
+    } finally {
+      this.inside.delete(effect);
     }
+  }
+
+  /** Pick the winner, or none, and wait until the run has ended or needs a person. */
+  async finish(branch) {
+    await this.ask(branch ? { op: "select", branch } : { op: "abort" });
+    this.decided = true;
+    return this.ask({ op: "watch" });
   }
 }

@@ -63,6 +63,8 @@ const attempts = [7, 8].map(async (table) => {
   await run.call(branch, notify, { guest: "Ada", text: `Table ${table} is yours` });
   return branch;
 });
-const { status, winner } = await run.select(await Promise.any(attempts));
+const first = await Promise.any(attempts).catch(() => null);
+await Promise.allSettled(attempts); // Not needed, but the loser then always has a booking to undo.
+const { status, winner } = await run.finish(first);
 console.log(JSON.stringify({ run: run.id, status, winner, tables: [...bookings.keys()], messages }));
 endpoints.close();

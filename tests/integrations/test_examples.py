@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -10,8 +11,11 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import ROOT, free_port
+from examples import restaurant as tools
+from tests.support import ROOT, eventually, free_port
 from tests.support.processes import environment
+
+from . import docs
 
 
 def output(stack, *command):
@@ -34,6 +38,24 @@ def test_three_agents_leave_one_booking_and_one_message(restaurant, framework):
     run = restaurant.get(f"/api/v1/runs/{lines[-1].split('/')[-2]}", restaurant.agent_token).json()
     [cancelled] = [effect for effect in run["effects"] if effect["args"].get("table") == 9]
     assert cancelled["fate"] == "undone"
+
+
+def test_the_race_on_the_protocol_page_gets_the_answers_that_it_shows(restaurant, monkeypatch):
+    def ask(command):
+        response = restaurant.post("/api/v1/commands", {"commands": [command]}, restaurant.agent_token)
+        [answer] = response.json()["answers"]
+        return answer["answer"] != "pending" and answer
+
+    monkeypatch.setenv("RESTAURANT", str(restaurant.env["RESTAURANT"]))
+    tools.open_for_the_day()
+    [transcript] = docs.blocks("protocol.md", "text")
+    for sent, shown in re.findall(r"^> (.*?)\n< ([^\n]*)", transcript, re.DOTALL | re.MULTILINE):
+        command, expected = json.loads(sent), json.loads(shown.replace(", ...", ""))
+        answer = eventually(lambda command=command: ask(command))
+        assert {name: answer.get(name) for name in expected} == expected
+        if answer["answer"] == "granted":
+            tools.sql("INSERT INTO bookings VALUES (7, 'Ada', ?)", command["id"])
+    assert (tools.sql("SELECT * FROM bookings"), tools.sql("SELECT text FROM messages")) == ([], [("We are full.",)])
 
 
 def test_the_node_script_races_two_branches_and_workers_call_its_endpoints(start_stack):

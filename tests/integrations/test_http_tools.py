@@ -118,6 +118,18 @@ def test_a_changed_world_escalates_and_is_not_tried_again(ledger, service, step,
     assert service.steps().count(step) == 1
 
 
+def test_a_check_is_shown_the_runs_other_calls_on_its_key(ledger, service):
+    book = declare(service, exclusive=False)
+    with ledger.run("http") as run:
+        for guest in "ab":
+            with run.branch(guest) as branch:
+                book(slot=7, guest=guest)
+        run.select(branch)
+    assert run.wait(60).status == "committed"
+    [other] = service.requests[-1]["effect"]["others"]
+    assert (other["branch"], other["args"], other["result"]) == ("b", {"slot": 7, "guest": "b"}, {"id": 1})
+
+
 def test_a_private_address_is_refused_unless_allowed(ledger, service):
     book = http_tool("book", key="slot", eager=True, call=service.url, secret=SECRET)
     with ledger.run("http") as run, run.branch("a"), pytest.raises(NotApplied, match="allow_private=True"):

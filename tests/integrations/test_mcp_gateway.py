@@ -179,7 +179,7 @@ def test_a_call_that_the_client_cancelled_and_sends_again_is_shared(notes, run, 
         return await client.call_tool("put", {"name": "n", "text": "slow"}, meta=given)
 
     with run.branch("a"):
-        given = meta()
+        given = asyncio.run(meta())
     assert notes.ask(cancel_then_repeat).structured_content["text"] == "slow"
     assert len(ledger.effects) == 1
     assert end(run) == "aborted"

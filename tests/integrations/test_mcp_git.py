@@ -6,17 +6,22 @@ import subprocess
 import sys
 import tomllib
 
+import agents
 import httpx2
 import pytest
 import urllib3
+from agents.mcp import MCPServerStdio
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from effects.integrations.mcp import meta
+from effects.integrations.openai_agents import gateway_meta, protect
 from tests.support import ROOT, Process, free_port, quiesce
 from tests.support.processes import environment
 
+from . import docs
 from .conftest import PROGRAMS
+from .frameworks import OpenAI, call
 
 
 def git(folder, *arguments):
@@ -54,16 +59,16 @@ def gateway(stack, repository, tmp_path_factory):
 
 
 def check_out(gateway, stack, name, mode="auto", **headers):
-    async def call():
+    async def ask():
         async with (
             httpx2.AsyncClient(
                 headers={"Authorization": f"Bearer {stack.agent_token}", **headers}, timeout=120
             ) as http,
             Client(streamable_http_client(gateway, http_client=http), mode=mode) as client,
         ):
-            return await client.call_tool("git_checkout", {"repo_path": ".", "branch_name": name}, meta=meta())
+            return await client.call_tool("git_checkout", {"repo_path": ".", "branch_name": name}, meta=await meta())
 
-    return asyncio.run(call()).content[0].text
+    return asyncio.run(ask()).content[0].text
 
 
 def test_the_example_over_stdio_leaves_only_the_winners_changes(stack, repository, head):
@@ -71,8 +76,8 @@ def test_the_example_over_stdio_leaves_only_the_winners_changes(stack, repositor
     printed = subprocess.check_output(command, cwd=repository, env=environment(stack.env), text=True)
     assert printed == "committed ['blue', 'v1-blue']\n"
     assert git(repository, "branch", "--list", "v1-*") == "v1-blue"
-    moves = [line.partition("moving from ")[2] for line in git(repository, "reflog", "-3").splitlines()]
-    assert moves == ["main to blue", "red to main", "main to red"]
+    latest = [line.partition("moving from ")[2] for line in git(repository, "reflog", "-3").splitlines()]
+    assert latest == ["main to blue", "red to main", "main to red"]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -81,6 +86,38 @@ def test_over_http_a_header_names_the_branch_and_a_worker_undoes_it(gateway, sta
         told = check_out(gateway, stack, "red", mode, **{"Quiesce-Branch": run.branch("a").id})
         assert (told, head()) == ("Switched to branch 'red'", "red")
     assert (run.wait(120).status, head()) == ("aborted", "main")
+
+
+def moves(repository):
+    return git(repository, "reflog").count("moving from")
+
+
+def gateway_over_stdio(stack, env=None, **options):
+    started = {"command": "quiesce", "args": ["mcp", "mcp_git.toml"], "cwd": stack.cwd}
+    env = environment({**stack.env, **(env or {})})
+    return MCPServerStdio({**started, "env": env}, name="git", client_session_timeout_seconds=120, **options)
+
+
+@pytest.mark.parametrize("knows_of_quiesce", [True, False])
+def test_an_agent_reaches_the_gateway_with_meta_or_with_a_gateway_of_its_own(stack, repository, head, knows_of_quiesce):
+    checkouts = [call("git_checkout", repo_path=".", branch_name="red") for _ in range(1 + knows_of_quiesce)]
+
+    async def act(branch):
+        options = {"tool_meta_resolver": gateway_meta} if knows_of_quiesce else {"env": {"QUIESCE_BRANCH": branch.id}}
+        async with gateway_over_stdio(stack, **options) as server:
+            await agents.Runner.run(protect(OpenAI().agent([], [checkouts], mcp_servers=[server]), trusted="git"), "go")
+
+    before = moves(repository)
+    with stack.ledger().run("agent") as run, run.branch("a") as branch:
+        asyncio.run(act(branch))
+        assert (head(), moves(repository)) == ("red", before + 1)
+    assert (run.wait(120).status, head()) == ("aborted", "main")
+
+
+def test_the_pages_module_gives_a_policy_to_verify(repository, head):
+    docs.save("mcp.md", repository)
+    done = quiesce("verify", "git_tools", "--yes", cwd=repository, env=PROGRAMS)
+    assert (done.returncode, head()) == (0, "main"), done.stdout + done.stderr
 
 
 def test_a_persons_later_checkout_is_left_alone(gateway, stack, repository, head):

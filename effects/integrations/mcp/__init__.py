@@ -1,6 +1,6 @@
 """A gateway in front of any MCP server. Needs `quiesce[mcp]`."""
 
-from .gateway import meta
+from .metadata import meta
 from .tools import load
 
 __all__ = ["load", "meta"]

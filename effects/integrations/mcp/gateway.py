@@ -12,27 +12,19 @@ from mcp import Client, types
 from mcp.server import Server, ServerRequestContext
 from referencing import Registry
 
-from effects import InvalidRequest, Ledger, NotApplied, SpeculativeEffectViolation, Staged, current_branch
-from effects.client import context
+from effects import InvalidRequest, Ledger, NotApplied, SpeculativeEffectViolation, Staged
 from effects.client.keys import Keys
 from effects.integrations._agents import BRANCH, UndeclaredTool, acalling, explain
 
+from .metadata import BRANCH_META, ORIGIN_META, STATUS_META
 from .policy import Policy
 from .tools import ToolError, declare
 from .upstream import Upstream
 
 logger = logging.getLogger(__name__)
 
-BRANCH_META, ORIGIN_META, STATUS_META = "quiesce/branch", "quiesce/origin", "quiesce/status"
 BRANCH_HEADER = "Quiesce-Branch"
 CALLS_AT_ONCE = 256
-
-
-def meta() -> dict[str, Any]:
-    """The `_meta` that puts an MCP client's call in the current branch."""
-    branch = current_branch()
-    entries = {BRANCH_META: branch and branch.id, ORIGIN_META: context.origin_name()}
-    return {name: value for name, value in entries.items() if value}
 
 
 class Gateway:
@@ -84,7 +76,7 @@ class Gateway:
         branch = given.get(BRANCH_META) or headers.get(BRANCH_HEADER) or self._branch
         try:
             self._require_valid(name, args)
-            async with acalling(self._ledger, [{BRANCH: branch and str(branch)}], given.get(ORIGIN_META)):
+            async with acalling(self._ledger, [{BRANCH: branch}], given.get(ORIGIN_META)):
                 # If the client cancels, the thread goes on, so that the call's outcome is still recorded.
                 call = partial(self._tools[name], **args)
                 result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._threads)

@@ -24,14 +24,12 @@ from effects import (
 
 from . import policy as policies
 from .expressions import evaluate, fill
+from .metadata import EFFECT_META
 from .policy import Options, Policy, Rule, Step
 from .upstream import Upstream
 
 Json = dict[str, Any]
 Tools = dict[str, Tool[..., Any]]
-
-EFFECT = "quiesce/effect"
-"""The entry of `_meta` that gives the server the effect's id."""
 
 
 class ToolError(Exception):
@@ -98,7 +96,7 @@ class _Proxy:
 
     def call(self, /, **args: Any) -> Json:
         e = current_effect()
-        result = self._upstream.call(self._name, args, self._rule.timeout, {EFFECT: e.id})
+        result = self._upstream.call(self._name, args, self._rule.timeout, {EFFECT_META: e.id})
         if result.is_error:
             rejected = evaluate(self._rule.rejected, _names(e) | {"reply": _reply(stored(result))})
             raise Rejected(result) if rejected else ToolError(result)
