@@ -35,6 +35,10 @@ class Endpoint(models.Model):
     objects = EndpointQuerySet.as_manager()
 
     @property
+    def title(self) -> str:
+        return f"Alerts by {self.url}" if self.kind == self.Kind.ALERT else self.url
+
+    @property
     def state(self) -> str:
         return "disabled" if self.disabled else "failing" if self.error else "active"
 

@@ -46,7 +46,7 @@ def claim(endpoints: list[Endpoint], in_flight: Counter[int], free: int) -> list
 
 
 def _take(endpoint: Endpoint, routine: bool, room: int, now: float) -> list[Message]:
-    rows = sql.execute(_DUE, [endpoint.pk, routine, now, room])
+    rows = sql.execute(_DUE, [endpoint.pk, bool(routine), now, room])
     messages = [Message(endpoint, datetime.fromtimestamp(at, UTC), *rest) for at, *rest in rows]
     if endpoint.kind == Endpoint.Kind.ALERT:
         messages = [message for message in messages if message.data or _write_alert(message)]

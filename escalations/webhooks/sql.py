@@ -4,12 +4,24 @@ from collections.abc import Sequence, Sized
 from typing import Any
 
 from django.db import connection
+from django.db.backends.utils import CursorWrapper
 
 
 def execute(statement: str, parameters: Sequence[object] = ()) -> list[Any]:
-    with connection.cursor() as cursor:
+    with _cursor() as cursor:
         cursor.execute(statement, parameters)
         return list(cursor.fetchall()) if cursor.description else []
+
+
+def _cursor() -> CursorWrapper:
+    """Django's own puts the values into the text, so PostgreSQL would plan each statement afresh."""
+    if connection.vendor != "postgresql":
+        return connection.cursor()
+    from psycopg import Cursor
+
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        return connection.make_cursor(Cursor(connection.connection))
 
 
 def places(values: Sized, each: str = "%s") -> str:

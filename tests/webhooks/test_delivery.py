@@ -4,7 +4,6 @@ from contextlib import suppress
 import pytest
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 from standardwebhooks import WebhookVerificationError
 
 from effects.models import Event
@@ -17,6 +16,18 @@ from tests.webhooks import runs
 from tests.webhooks.worker import deliver, deliver_later
 
 pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def statements(act):
+    verbs = []
+
+    def note(execute, sql, *rest):
+        verbs.append(sql.split()[0])
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
+        act()
+    return [verb for verb in verbs if verb != "BEGIN"]
 
 
 def test_each_event_of_a_reported_run_arrives_signed(hook, inbox):
@@ -61,19 +72,13 @@ def test_nothing_is_sent_for_a_transaction_that_rolled_back(hook, inbox):
 def test_events_that_nobody_wants_are_struck_off_in_one_statement():
     for _ in range(5):
         runs.committed()
-    with CaptureQueriesContext(connection) as busy:
-        sweep()
-    with CaptureQueriesContext(connection) as idle:
-        sweep()
+    assert statements(sweep) == ["SELECT", "UPDATE"]
+    assert statements(sweep) == ["SELECT"]
     assert not Event.objects.filter(unannounced=True).exists()
-    assert [query["sql"].split()[0] for query in busy] == ["SELECT", "BEGIN", "UPDATE", "COMMIT"]
-    assert len(idle) == 1
 
 
 def test_an_idle_worker_only_reads(hook):
-    with CaptureQueriesContext(connection) as idle:
-        deliver()
-    assert [query["sql"].split()[0] for query in idle] == ["SELECT"]
+    assert statements(deliver) == ["SELECT"]
 
 
 def test_the_failure_of_a_message_that_was_sent_again_meanwhile_does_not_postpone_it(hook, inbox):
