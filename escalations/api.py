@@ -66,6 +66,11 @@ class BulkResult(BaseModel):
     error: str | None = Field(description="Why it was refused, or null if it was decided.")
     message: str
 
+    @classmethod
+    def of(cls, choice: decisions.Choice, refusal: Exception | None) -> "BulkResult":
+        error = type(refusal).__name__ if refusal else None
+        return cls(escalation=choice.escalation, error=error, message=str(refusal or ""))
+
 
 class BulkResults(BaseModel):
     results: list[BulkResult]
@@ -106,14 +111,7 @@ def decide_in_bulk(request: HttpRequest, body: BulkDecisions) -> BulkResults:
     """Each decision is bound to its own revision, and a refusal of one leaves the rest alone."""
     choices = [each.choice(each.escalation) for each in body.decisions]
     refusals = decisions.decide_each(choices, by=_name(request), scope=token_of(request).scope)
-    return BulkResults(
-        results=[
-            BulkResult(
-                escalation=choice.escalation, error=refusal and type(refusal).__name__, message=str(refusal or "")
-            )
-            for choice, refusal in zip(choices, refusals, strict=True)
-        ]
-    )
+    return BulkResults(results=list(map(BulkResult.of, choices, refusals)))
 
 
 @router.get("/escalations/{case_id}", response=responses(EscalationInFull, 404))

@@ -42,6 +42,7 @@ class Audit:
             if page.evaluate("document.documentElement.scrollWidth") > size["width"]:
                 found.append(f"{scheme}, it scrolls sideways")
         self.faults += [f"{page.url}: {fault}" for fault in found]
+        print(page.url, found)
 
     def visit(self, page, *urls, status=200):
         for url in urls:

@@ -126,7 +126,9 @@ def test_a_written_corrective_gets_typed_arguments_and_waits_for_its_second_appr
     expect(page.get_by_role("heading", name="Waiting for another approver")).to_be_visible()
     assert world.calls("wire", order=case.name) == []
     second = operator("grace")
-    second.goto(case.url)
+    second.goto(f"{desk.stack.url}/escalations/?q={case.run_id}")
+    expect(second.locator(".queue")).to_contain_text("Needs another approver")
+    click(second, case.name, "link")
     click(second, "Approve and run")
     case.wait_for_run("corrected")
     [call] = world.calls("wire", order=case.name, speed="fast", memo=None)
