@@ -1,5 +1,6 @@
 """One fan-out for one request."""
 
+import logging
 import math
 import os
 import threading
@@ -24,6 +25,11 @@ from effects.core.words import AT_REST, ENDINGS, Status
 
 if TYPE_CHECKING:
     from effects.client.ledger import Ledger
+
+logger = logging.getLogger(__name__)
+
+WARN_AFTER_SECONDS = 15
+"""Work for a tool that no worker has waits for ever, so a long wait says once where to look."""
 
 
 class Run:
@@ -175,7 +181,8 @@ class Run:
 
     def _wait(self, timeout: float | None, for_people: bool) -> Flow[Result[Any]]:
         began = time.monotonic()
-        deadline = math.inf if timeout is None else began + timeout
+        deadline, warn_at = math.inf if timeout is None else began + timeout, began + WARN_AFTER_SECONDS
+        page = f"See {self.ledger.url}/runs/{self.id}/"
         while True:
             try:
                 answer = yield self.channel.ask(Watch(self.id)).within(deadline)
@@ -187,8 +194,14 @@ class Run:
                 if isinstance(answer, Described) and answer.status in (ENDINGS if for_people else AT_REST):
                     return Result.of(answer, self.ledger.url)
                 status = answer.status if isinstance(answer, Described) else answer.reason
-                advice = "" if status in (Status.OPEN, Status.ESCALATED) else " `quiesce doctor` checks the workers."
-                state = f"It is {status}.{advice}"
+                state = f"It is {status}."
+                if status in (Status.OPEN, Status.ESCALATED):
+                    warn_at = max(warn_at, time.monotonic() + WARN_AFTER_SECONDS)
+                else:
+                    state += " `quiesce doctor` says whether a worker has its tools."
             if time.monotonic() >= deadline:
-                raise TimeoutError(f"No ending after {timeout:g} s. {state} See {self.ledger.url}/runs/{self.id}/")
+                raise TimeoutError(f"No ending after {timeout:g} s. {state} {page}")
+            if time.monotonic() >= warn_at:
+                logger.warning("Still waiting for run %s. %s %s", self.id, state, page)
+                warn_at = math.inf
             yield Pause.after(began)

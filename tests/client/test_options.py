@@ -268,7 +268,9 @@ def test_a_retry_of_an_unknown_call_with_no_check_is_refused(run):
     assert calls == ["refund"]
 
 
-def test_absent_counts_only_after_the_settle_window(ledger, diary):
+def test_absent_counts_only_after_the_settle_window_and_the_long_wait_is_explained(ledger, diary, caplog, monkeypatch):
+    monkeypatch.setattr("effects.client.run.WARN_AFTER_SECONDS", 0)
+
     @effect(key="slot:{slot}", settle=3600)
     def reserve(slot: int):
         raise TimeoutError
@@ -280,7 +282,8 @@ def test_absent_counts_only_after_the_settle_window(ledger, diary):
         reserve(7)
     assert eventually(lambda: checks)[0] is None
     with pytest.raises(TimeoutError, match="It is reconciling"):
-        run.wait(0.1)
+        run.wait(2)
+    assert [f"/runs/{run.id}/" in message for message in caplog.messages if run.id in message] == [True]
 
 
 def test_a_call_past_its_timeout_escalates_until_it_returns(diary):
