@@ -17,11 +17,11 @@ _REMOVED = frozenset({Fate.UNDONE, Fate.FIXED, Fate.ABSENT})
 
 def snapshot(batch: Batch, book: Book, command: Snapshot) -> Answer:
     effect = book.effect(command.effect)
-    if not steps.is_current(effect, command.attempt) or effect.step is not Step.ISSUE:
+    if not steps.is_current(effect, command.attempt) or effect.step is not Step.ISSUE or effect.overdue:
         raise LedgerUnavailable(f"{effect.tool} was not called: its grant ran out while its snapshot was taken.")
     effect.put("before", command.before)
     book.run.payload_size += len(command.before.json)
-    book.save(effect)
+    steps.renew_grant(batch, book, effect)
     return DONE
 
 

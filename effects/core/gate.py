@@ -15,7 +15,7 @@ from effects.core.errors import (
     UnkeyedSpeculativeEffect,
 )
 from effects.core.rows import Branch, Compensation, Effect, Read
-from effects.core.steps import begin_attempt, is_current
+from effects.core.steps import begin_attempt, is_current, renew_grant
 from effects.core.words import UNSETTLED, BranchStatus, Fate, Loss, Mode, Outcome, Step
 
 
@@ -139,9 +139,7 @@ def _answer_again(batch: Batch, book: Book, branch: Branch, call: Call) -> Answe
         if effect.id != call.id:
             return Shared(effect.id, effect.unmasked("result"))
         if is_current(effect, 1) and not effect.overdue and effect.branch_id == branch.id:
-            effect.issued_at = effect.started_at = batch.now  # The call starts on this answer.
-            effect.silent_at = batch.silent_at
-            book.save(effect)
+            renew_grant(batch, book, effect)
             return Granted()
     raise LedgerUnavailable(f"{call.tool} was not called: its request arrived after the call had been settled.")
 

@@ -31,6 +31,14 @@ def begin_attempt(batch: Batch, book: Book, effect: Effect, step: Step, actor: s
     book.save(effect)
 
 
+def renew_grant(batch: Batch, book: Book, effect: Effect) -> None:
+    """The call has yet to start, and its caller counts its grant from this answer."""
+    effect.started_at, effect.silent_at = batch.now, batch.silent_at
+    if effect.attempt == 1:
+        effect.issued_at = batch.now
+    book.save(effect)
+
+
 def end_attempt(book: Book, effect: Effect) -> None:
     """Anything that the attempt says from now on is late."""
     if effect.step is Step.CHECK:

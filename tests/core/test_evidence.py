@@ -2,9 +2,10 @@
 
 import pytest
 
+from effects.core.commands import Snapshot
 from effects.core.words import Finding, Outcome, Step
 
-from .stage import HEARTBEAT_TIMEOUT, SETTLE, TIMEOUT, charge, invoice, notify, reserve, wire
+from .stage import HEARTBEAT_TIMEOUT, RESULT, SETTLE, TIMEOUT, charge, invoice, notify, reserve, wire
 
 
 def test_a_call_that_a_check_saw_before_its_answer_came_is_kept_if_its_branch_wins(stage, run):
@@ -124,6 +125,17 @@ def test_a_silent_caller_that_speaks_again_past_its_timeout_gets_its_whole_windo
     stage.wait(2, working=True)
 
     assert run.status == "aborted"
+
+
+def test_a_call_that_starts_after_a_slow_snapshot_gets_its_whole_window(stage, run):
+    call = run.branch("a").ask(reserve("slot:7"))
+    run.abort()
+    stage.wait(HEARTBEAT_TIMEOUT - 1)
+
+    stage.send(Snapshot(run.id, call.id, RESULT))
+    stage.wait(HEARTBEAT_TIMEOUT + SETTLE - 1, working=True)
+
+    assert run.status == "reconciling"
 
 
 def test_a_call_whose_worker_went_silent_is_not_dispatched_again_while_it_may_land(stage, run):

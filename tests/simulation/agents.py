@@ -144,7 +144,11 @@ class Client(Process):
 
     def _issue(self, mark, asked_at):
         sim = self.sim
-        snapshot_stored = not sim.chance(0.1) or type((yield c.Snapshot(self.run, mark.id, _RESULT))) is Done
+        snapshot_stored = True
+        if sim.chance(0.1):
+            yield sim.moment(2 * HEARTBEAT_EVERY)
+            asked_at = sim.now
+            snapshot_stored = type((yield c.Snapshot(self.run, mark.id, _RESULT))) is Done
         if not snapshot_stored or self.is_stale(asked_at):
             return c.Report(self.run, mark.id, Outcome.NOT_ISSUED)
         outcome, _ = yield from self.call_out(mark, 1, asked_at)
