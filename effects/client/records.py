@@ -1,7 +1,8 @@
 """What a tool's hooks are given and what they answer, and what a staged call returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from effects.client.errors import NoResultYet
@@ -23,6 +24,29 @@ class OtherCall:
     fate: Fate
     result: Any
     undo_result: Any
+
+
+class OtherCalls(Sequence[OtherCall]):
+    """Decoded on first use: a key can have thousands, and most hooks never look."""
+
+    def __init__(self, decode: Callable[[], list[OtherCall]]) -> None:
+        self._decode = decode
+
+    @cached_property
+    def _calls(self) -> list[OtherCall]:
+        return self._decode()
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._calls[index]
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._calls == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self._calls)
 
 
 @dataclass(slots=True)

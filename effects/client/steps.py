@@ -7,12 +7,13 @@ from typing import Any
 from effects.client import context, outcomes, tracing
 from effects.client.errors import DeclarationError, PreconditionFailed
 from effects.client.flows import Invoke
-from effects.client.records import Absent, Changed, Corrective, Effect, OtherCall, Present
+from effects.client.records import Absent, Changed, Corrective, Effect, OtherCall, OtherCalls, Present
 from effects.client.tool import Tool
 from effects.core import masking
 from effects.core.commands import Checked, Command, Prepared, Proposed, Report, Snapshot, Undone
-from effects.core.dispatch import Assignment, Other
+from effects.core.dispatch import Assignment
 from effects.core.errors import LedgerUnavailable, UnkeyedSpeculativeEffect
+from effects.core.others import Other
 from effects.core.points import reached
 from effects.core.values import Payload
 from effects.core.words import Finding, Outcome, Step
@@ -163,10 +164,11 @@ class Attempt:
             result=codecs.result.decode(work.result),
             before=codecs.before.decode(work.before),
             observed=codecs.other.decode(work.observed),
-            others=[self._other(other) for other in work.others],
+            others=OtherCalls(lambda: [self._other(other) for other in work.others]),
         )
 
     def _other(self, other: Other) -> OtherCall:
+        self._secrets.update(other.secrets)  # The hook is about to see them, and may quote them in an error.
         tool, plain = self._tools.get(other.tool), self._tool.codecs.other
         return OtherCall(
             other.id,

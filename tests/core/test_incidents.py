@@ -10,6 +10,7 @@ from effects import (
     Changed,
     Corrective,
     DuplicateEffect,
+    PreconditionFailed,
     Present,
     Staged,
     UncompensatedCommitmentError,
@@ -190,6 +191,27 @@ def test_an_agent_that_asks_again_for_a_refund_it_got_is_told_not_to(ledger):
     with pytest.raises(DuplicateEffect, match=r"pay_refund call has already been done.*Do not call it again"):
         asyncio.run(replan())
     assert world.payments == [-500]
+
+
+def test_an_undo_that_quotes_another_call_does_not_leak_its_redacted_arguments(ledger):
+    @effect(key="seats", exclusive=False, redact="card")
+    def hold_seat(card):
+        return "held"
+
+    hold_seat.check(lambda e: Present())
+
+    @hold_seat.undo
+    def _(e):
+        raise PreconditionFailed(f"it was merged with {e.others[0].args['card']}")
+
+    with ledger.run("seats") as run:
+        for name, card in (("a", "4111-1111"), ("b", "5500-0004")):
+            with run.branch(name):
+                hold_seat(card)
+        run.select("b")
+
+    [stray] = run.wait(PATIENCE).leftovers
+    assert stray.error.endswith("it was merged with [redacted]")
 
 
 def test_different_tools_with_the_same_key_and_arguments_are_different_calls(ledger):
