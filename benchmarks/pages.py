@@ -111,9 +111,12 @@ def _paths() -> dict[str, str]:
         "Queue, search by run": f"/escalations/?q={case.run_id}",
         "Queue, search by argument": f"/escalations/?q={order}",
         "Queue, search for a common value": "/escalations/?q=Late delivery",
+        "Queue, search with no match": "/escalations/?q=nothing-has-this",
         "Escalation": f"/escalations/{case.id}/",
         "Runs": "/runs/",
         "Runs, by status": "/runs/?status=aborted",
+        "Runs, by a status none has": "/runs/?status=committing",
+        "Runs, far back": f"/runs/?before={oldest[40].opened_at.timestamp()}_0",
         "Runs, by scope": "/runs/?scope=acme",
         "Runs, search by id": f"/runs/?q={run.id}",
         "Runs, search by name": "/runs/?q=book-table",
@@ -135,7 +138,9 @@ def _paths() -> dict[str, str]:
         "People": "/people/",
         "Metrics": "/metrics",
         "API: run": f"/api/v1/runs/{run.id}",
+        "API: report": f"/api/v1/runs/{partial.id}/report",
         "API: escalations": "/api/v1/escalations",
+        "API: escalations, filtered": "/api/v1/escalations?tool=issue_refund&scope=acme",
         "API: escalation": f"/api/v1/escalations/{case.id}",
     }
 
