@@ -17,6 +17,7 @@ from effects.core.commands import Command, Heartbeat
 class _Ticket:
     commands: Sequence[Command]
     scope: str | None
+    arrived_at: float
     outcome: list[Answer] | Exception | None = None
 
 
@@ -27,12 +28,12 @@ class Batcher:
         self._busy_since: float | None = None
 
     def busy_for(self) -> float:
-        """How long the current transaction has taken so far."""
+        """How long the oldest request has waited for its answer."""
         since = self._busy_since
         return 0 if since is None else time.monotonic() - since
 
     def submit(self, commands: Sequence[Command], scope: str | None) -> list[Answer]:
-        ticket = _Ticket(commands, scope)
+        ticket = _Ticket(commands, scope, time.monotonic())
         with self._turn:
             backlog = sum(len(waiting.commands) for waiting in self._waiting)
             if backlog >= limits.BACKLOG_COMMANDS and any(type(command) is not Heartbeat for command in commands):
@@ -48,7 +49,7 @@ class Batcher:
         return ticket.outcome
 
     def _take_turn(self, leader: _Ticket) -> list[_Ticket]:
-        self._busy_since = time.monotonic()
+        self._busy_since = self._waiting[0].arrived_at
         group = [ticket for ticket in self._waiting if ticket.scope == leader.scope]
         self._waiting = [ticket for ticket in self._waiting if ticket.scope != leader.scope]
         return group
