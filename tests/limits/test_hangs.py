@@ -26,8 +26,9 @@ def test_a_staged_call_that_hangs_escalates_and_is_not_sent_again(stack, ledger,
     assert tools.contents(path) == [pid]
 
 
-def test_a_check_that_hangs_is_given_up_and_made_again(stack, ledger, path):
-    assert lose(ledger, lambda: tools.hanging_check(path)).status == "aborted"
+def test_a_check_that_hangs_is_made_again_by_the_next_worker_with_no_person(stack, ledger, path):
+    run = ledger.get(lose(ledger, lambda: tools.hanging_check(path)).run_id)
+    assert run.wait(timeout=120, for_people=True).status == "aborted"
     assert not Path(path).exists()
     [pid] = tools.contents(f"{path}.check")
     eventually(lambda: pid not in stack.pids("worker"))

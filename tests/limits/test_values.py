@@ -92,3 +92,14 @@ def test_a_result_that_cannot_be_stored_never_loses_the_call(stack, ledger, path
         [effect] = shown(stack, result.run_id)["effects"]
         assert (effect["outcome"], effect["result"]) == ("issued_ok", None)
         assert "the result was not stored" in effect["error"]
+
+
+def test_an_error_that_cannot_be_stored_is_mended_and_its_outcome_kept(stack, ledger, path):
+    [effect] = shown(stack, win(ledger, lambda: tools.reject(path)).run_id)["effects"]
+    assert (effect["outcome"], effect["error"][:21]) == ("issued_err", r"ValueError: \0\ud83dx")
+    assert len(effect["error"]) < limits.MESSAGE_CHARS + 10
+
+
+def test_storing_a_result_does_not_use_up_an_iterator_inside_it(ledger, path):
+    with ledger.run("rows") as run, run.branch("a"):
+        assert list(tools.unstorable_eager(path, "rows to come")["rows"]) == [1, 2]

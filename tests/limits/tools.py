@@ -92,6 +92,7 @@ UNSTORABLE = {
     "too many digits": lambda: 10**5000,
     "endless": lambda: iter(int, 1),
     "endless inside": lambda: {"rows": iter(int, 1)},
+    "rows to come": lambda: {"rows": iter([1, 2])},
 }
 
 
@@ -130,3 +131,8 @@ def _(e):
 
 
 hanging_check.undo(_remove)
+
+
+@effect(key="{path}", not_applied=ValueError)
+def reject(path: str):
+    raise ValueError("\0\ud83d" + "x" * 2_000_000)
