@@ -58,6 +58,19 @@ def test_the_race_on_the_protocol_page_gets_the_answers_that_it_shows(restaurant
     assert (tools.sql("SELECT * FROM bookings"), tools.sql("SELECT text FROM messages")) == ([], [("We are full.",)])
 
 
+def test_the_node_client_reports_only_what_it_knows_and_never_loses_an_outcome(restaurant):
+    ending = json.loads(output(restaurant, "node", "tests/integrations/outcomes.mjs"))
+    effects = restaurant.get(f"/api/v1/runs/{ending['run']}", restaurant.agent_token).json()["effects"]
+    assert {effect["args"]["case"]: effect["outcome"] for effect in effects} == {
+        "plain": "issued_ok",
+        "huge": "issued_ok",
+        "bigint": "issued_ok",
+        "rejected": "issued_err",
+        "timeout": "issued_unknown",
+    }
+    assert (ending["shared"], ending["calls"], ending["repeat"]) == ("fine", 5, "DuplicateEffect")
+
+
 def test_the_node_script_races_two_branches_and_workers_call_its_endpoints(start_stack):
     env = {"TOOLS_PORT": free_port(), "TOOLS_SECRET": f"whsec_{base64.b64encode(os.urandom(32)).decode()}"}
     stack = start_stack("examples.node.tools", env=env, heartbeat=30)

@@ -1,6 +1,7 @@
 """`quiesce mcp` in front of the published git server, with the official client and real RQ workers."""
 
 import asyncio
+import re
 import shutil
 import subprocess
 import sys
@@ -114,10 +115,15 @@ def test_an_agent_reaches_the_gateway_with_meta_or_with_a_gateway_of_its_own(sta
     assert (run.wait(120).status, head()) == ("aborted", "main")
 
 
-def test_the_pages_module_gives_a_policy_to_verify(repository, head):
+def test_verify_finds_in_the_git_policy_the_two_weaknesses_that_the_page_names(repository, head):
     docs.save("mcp.md", repository)
     done = quiesce("verify", "git_tools", "--yes", cwd=repository, env=PROGRAMS)
-    assert (done.returncode, head()) == (0, "main"), done.stdout + done.stderr
+    assert re.findall(r"FAILED +(.*)", done.stdout) == [
+        "the check does not take another call's effect for its own",
+        "an undo leaves someone else's later effect alone",
+    ]
+    assert "5 ok" in done.stdout
+    assert head() == "main"
 
 
 def test_a_persons_later_checkout_is_left_alone(gateway, stack, repository, head):

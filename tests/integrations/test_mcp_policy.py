@@ -33,7 +33,7 @@ def mistake(action):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("[server]", "[server", "p.toml is not valid TOML: Expected ']' at the end of a table declaration (at line 2"),
+        ("[server]", "[server", "p.toml is not valid TOML: Expected ']' at the end of a table declaration (at line 3"),
         ("[server]", "[servers]", "p.toml: there is no setting `servers`."),
         ("command =", 'url = "https://example.com"\ncommand =', "server: it needs either a command or a url."),
         ('["mcp-server-git", "--repository", "."]', '"git"', "server.command: Expected `array`, got `str`."),
@@ -57,6 +57,7 @@ def mistake(action):
         ),
         ('"args.repo_path"', '"{repo_path}"', "in snapshot.args, '{repo_path}' is not an expression"),
         ("'already exists' in reply.text", "reply.text | lowr", "is not an expression (No filter named 'lowr'"),
+        ("already exists", "already\xa0exists", "has a no-break space. Type a plain space"),
         ("settle = 5", 'corrective = { tool = "git_log" }', "corrective: git_log is not a mutating tool here."),
     ],
 )

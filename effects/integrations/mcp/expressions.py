@@ -25,6 +25,8 @@ def _compiled(source: str) -> TemplateExpression:
 
 
 def mistake_in(source: str, names: Collection[str]) -> str | None:
+    if "\N{NO-BREAK SPACE}" in source:  # Pasted from a page, it looks right and never matches.
+        return f"{source!r} has a no-break space. Type a plain space, or write it as the escape \\xa0"
     try:
         _compiled(source)
         unknown = meta.find_undeclared_variables(_JINJA.parse("{{ " + source + " }}")) - set(names)
