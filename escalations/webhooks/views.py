@@ -78,7 +78,9 @@ def detail(request: HttpRequest, endpoint_id: int) -> HttpResponse:
         deliveries.annotate(
             tries=Subquery(attempts.values("delivery").annotate(count=Count("*")).values("count")),
             error=Subquery(attempts.order_by("-id").values("error")[:1]),
-        ).values("id", "type", "status", "created_at", "due_at", "failures", "event__run_id", "tries", "error")[: PAGE + 1]
+        ).values("id", "type", "status", "created_at", "due_at", "failures", "event__run_id", "tries", "error")[
+            : PAGE + 1
+        ]
     )
     context = {
         "endpoint": endpoint,

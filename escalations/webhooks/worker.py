@@ -21,6 +21,8 @@ class Courier:
     def __init__(self) -> None:
         self._in_flight: Counter[int] = Counter()
         self._idle = outbound.Idle()
+        self._known: tuple[list[object], list[Endpoint]] = [], []
+        """The endpoints' rows, and the models made from them, which would be a quarter of each exchange's cost."""
 
     def exchange(self, finished: Sequence[Sent], free: int) -> list[Message]:
         self._idle.close_stale()
@@ -28,13 +30,17 @@ class Courier:
             return []
         in_flight = self._in_flight - Counter(sent.message.endpoint.pk for sent in finished)
         with taking_turns():
-            endpoints = list(Endpoint.objects.raw(f"SELECT * FROM escalations_endpoint ORDER BY id {sql.locking()}"))
+            rows = sql.execute(f"SELECT id, * FROM escalations_endpoint AS own ORDER BY own.id {sql.locking()}")
+            (known, endpoints), self._known = self._known, ([], [])  # A failed transaction may leave them changed.
+            if rows != known:
+                endpoints = list(Endpoint.objects.filter(id__in=[row[0] for row in rows]))
             if finished:
                 recording.record(finished, endpoints)
             outbox.fan_out(endpoints)
             claimed = claiming.claim(endpoints, in_flight, free)
             reached("webhook.before_commit")
         reached("webhook.after_commit")
+        self._known = rows, endpoints
         self._in_flight = in_flight + Counter(message.endpoint.pk for message in claimed)
         return claimed
 

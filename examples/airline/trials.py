@@ -61,7 +61,7 @@ class Call(BaseModel):
 class Trial(BaseModel):
     task: int
     trial: int
-    reward: float = Field(ge=0, le=1)
+    reward: float = Field(ge=0, le=1, allow_inf_nan=False)
     calls: list[Call]
 
 

@@ -5,6 +5,7 @@ from django.test import override_settings
 from effects import store
 from effects.core import commands as c
 from effects.core.answers import Refused
+from effects.core.dispatch import Offer
 from effects.core.masking import payload
 from effects.core.rows import Traits
 from effects.core.values import branch_id, keyed_run_id, new_id, new_run_id
@@ -49,9 +50,9 @@ def select(run, branch="b"):
     return run
 
 
-def decide(run, action="report", by="ada", note="The customer may keep it."):
+def decide(run, action="report", by="ada", note="The customer may keep it.", **options):
     case = Escalation.objects.get(run=run, status="open")
-    submit(c.Decide(run, case.id, Action(action), case.revision, by, note))
+    submit(c.Decide(run, case.id, Action(action), case.revision, by, note, **options))
     return run
 
 
@@ -70,6 +71,16 @@ def escalated(tool="issue_refund", args=None, redact=(), **options):
 
 def reported(*arguments, **options):
     return decide(escalated(*arguments, **options))
+
+
+def corrected():
+    proposal = payload({"tool": "charge", "version": 1, "args": {"cents": 4200}, "reason": "Refunded twice."}, ())
+    run = decide(escalated(), "approve", proposal=proposal)
+    [step] = store.submit([], offer=Offer("worker", {"charge": [1]}, 1)).assignments
+    prepared = c.Prepared(run, step.effect, step.attempt, STAGED, ["card:1"], payload({"cents": 4200}, ()))
+    [step] = store.submit([prepared], offer=Offer("worker", {"charge": [1]}, 1)).assignments
+    submit(c.Report(run, step.effect, Outcome.ISSUED_OK, attempt=step.attempt))
+    return run
 
 
 def reported_in_silence():

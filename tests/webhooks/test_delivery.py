@@ -91,6 +91,15 @@ def test_the_failure_of_a_message_that_was_sent_again_meanwhile_does_not_postpon
     assert [again.id for again in courier.exchange([failure], 10)] == [task.id]
 
 
+def test_a_running_worker_follows_a_change_of_url(hook, inbox):
+    courier = Courier()
+    for path in ("/first", "/second"):
+        endpoints.change(hook, inbox.url + path, events=["run.finished"], allow_private=True, description="")
+        runs.committed()
+        courier.exchange(list(map(courier.perform, courier.exchange([], 10))), 10)
+    assert [request.path for request in inbox.requests] == ["/hook/first", "/hook/second"]
+
+
 def test_retries_follow_the_schedule_under_one_id_and_then_stop(hook, inbox):
     inbox.status = 503
     runs.committed()

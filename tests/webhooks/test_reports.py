@@ -38,6 +38,16 @@ def test_a_report_lists_the_calls_that_the_winner_did_not_get(admin):
     assert "send_receipt" in admin.get(f"/runs/{run}/report/").text.split("What the winner did not get")[1]
 
 
+def test_a_corrected_run_reports_its_corrective(admin):
+    run = runs.corrected()
+    page = admin.get(f"/runs/{run}/report/").text
+    assert "1 effect could not be undone, and a corrective answered it." in page
+    assert "<b>charge</b>" in page
+    report = admin.get(f"/runs/{run}/report.json").json()
+    jsonschema.validate(report, admin.get("/reports/schema.json").json())
+    assert report["leftovers"][0]["corrective"]["outcome"] == "issued_ok"
+
+
 def test_the_json_is_what_the_webhook_carried_and_fits_the_published_schema(admin, hook, inbox, client):
     run = runs.reported()
     deliver()
@@ -97,9 +107,11 @@ def test_paging_reaches_every_report_once(admin, monkeypatch):
 def test_a_token_reads_only_the_reports_of_its_scope(client):
     run = runs.reported(scope="acme")
 
-    def read(scope):
-        headers = {"Authorization": f"Bearer {tokens.create(scope, 'viewer', scope)}"}
-        return client.get(f"/api/v1/runs/{run}/report", headers=headers)
+    secrets = {scope: tokens.create(scope, "viewer", scope) for scope in ("acme", "globex")}
+
+    def read(scope, **query):
+        return client.get(f"/api/v1/runs/{run}/report", query, headers={"Authorization": f"Bearer {secrets[scope]}"})
 
     assert read("acme").json()["run_id"] == run
     assert read("globex").status_code == 404
+    assert [read("acme", version=version).status_code for version in (0, 1, 2, 10**30)] == [422, 200, 404, 404]
