@@ -9,7 +9,7 @@ from django.utils import timezone
 from effects.core.words import Action, Cause, Fate, Finding, Mode, Outcome, Step
 from effects.models import Effect, Escalation
 from escalations import correctives
-from escalations.cases.queries import CALLS_SHOWN
+from escalations.cases.queries import CALLS_SHOWN, case_of_corrective
 
 _UNDER_WAY: dict[str | None, str] = {
     Step.CHECK: "A check is under way",
@@ -50,6 +50,7 @@ class Advice:
     option: Option | None = None
     until: datetime | None = None
     answers: tuple[Action, ...] = ()
+    other_case: str | None = None
 
     @property
     def has_form(self) -> bool:
@@ -162,6 +163,9 @@ class Adviser:
 
     def _wait(self) -> Advice | None:
         case, effect = self.case, self.effect
+        if not case.actions and (other := case_of_corrective(case)):
+            why = "It is not known to have landed. This case follows whatever is decided there."
+            return Advice("The corrective has a case of its own", why, other_case=other)
         if not case.actions:
             return Advice("The corrective is on its way", "The case closes when it lands. If it fails, it comes back.")
         if effect.overdue:
@@ -203,7 +207,12 @@ class Adviser:
         )
         if effect.outcome == Outcome.ISSUED_UNKNOWN:
             return [ask] if effect.finding == Finding.CHANGED or last_action == Action.CHECK else [check, ask]
-        if cause in (Cause.FAILING, Cause.REJECTED, Cause.REFUSED):
+        if cause == Cause.FAILING and effect.fate == Fate.STRAY:
+            patient = "Quiesce goes on trying, and closes the case when it works. If the outage is over, try now."
+            return [approve, (Action.RETRY, patient)]
+        if cause == Cause.REFUSED:
+            return [approve, (Action.RETRY, "It changed between the check and the undo. A retry checks it afresh.")]
+        if cause in (Cause.FAILING, Cause.REJECTED):
             return [approve, retry]
         if cause == Cause.CHANGED and effect.finding == Finding.PRESENT:
             return [approve, (Action.RETRY, "The last check found it as the call had left it.")]

@@ -111,6 +111,12 @@ def corrective_under_way(case: Escalation) -> Effect | None:
     return Effect.objects.filter(id=case.effect.corrective_id or "").first()
 
 
+def case_of_corrective(case: Escalation) -> str | None:
+    """A corrective that is in doubt has an escalation of its own, which this one waits for."""
+    own = Escalation.objects.filter(run=case.run_id, effect=case.effect.corrective_id, status=EscalationStatus.OPEN)
+    return own.values_list("id", flat=True).first() if case.effect.corrective_id else None
+
+
 def obstacle(call: Effect) -> str:
     """Why no worker would take a step for this call, if none would."""
     paused = ToolControl.objects.filter(name__in=(call.tool, ToolControl.EVERY_TOOL), paused=True).exists()

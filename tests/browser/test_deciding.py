@@ -135,6 +135,18 @@ def test_a_written_corrective_gets_typed_arguments_and_waits_for_its_second_appr
     assert call["types"] == "(Decimal('12.50'), datetime.date(2030, 1, 31))"
 
 
+def test_a_corrective_in_doubt_is_settled_in_a_case_of_its_own(desk, page):
+    case = desk.stray_refund()
+    case.decide("approve", corrective={"tool": "fax", "args": {"order": case.name}})
+    page.goto(case.url)
+    click(page, "Open that case", "link")
+    expect(page.locator("h1")).to_contain_text("An approved corrective called fax")
+    click(page, "It happened", "link")
+    click(page, "It happened")
+    case.wait_for_run("corrected")
+    assert len(world.calls("fax", order=case.name)) == 1
+
+
 def test_rejecting_runs_nothing_and_leaves_the_case_open(desk, page):
     case = desk.stray_refund()
     page.goto(case.url)

@@ -70,6 +70,12 @@ def text_courier(order: str) -> None:
     raise TimeoutError("the gateway did not answer")
 
 
+@effect(key="fax:{order}", settle=0.2)
+def fax(order: str) -> None:
+    world.land("fax", order=order)
+    raise TimeoutError("the line dropped")
+
+
 @effect(key="pigeon:{order}", eager=True, settle=3600)
 def send_pigeon(order: str) -> None:
     raise TimeoutError("the pigeon is still flying")
