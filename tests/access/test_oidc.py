@@ -11,7 +11,7 @@ from oidc_provider_mock import run_server_in_thread
 from escalations.access import people, role_of
 from tests.support import free_port
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.filterwarnings("ignore:get_jwt_config")]  # The provider warns.
 
 ADA = {"email": "Ada@example.com", "email_verified": True}
 
