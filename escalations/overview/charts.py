@@ -92,7 +92,8 @@ def trends(period: Period, oldest_open: datetime | None) -> Trends:
     spans = [Figures.parse(stored.get(start, "{}")) for start in starts]
     total = Figures.sum(spans)
     times = [datetime.fromtimestamp(start, UTC).strftime(period.time_format) for start in starts]
-    ages = queue_ages(spans, [min(start + width, now) for start in starts], oldest_open and oldest_open.timestamp())
+    ends = [min(start + width, now) for start in starts]
+    ages = queue_ages(spans, ends, oldest_open.timestamp() if oldest_open else None)
 
     def single(values: Sequence[float | None], tone: str = "accent") -> list[Series]:
         return [Series("", tone, values)]

@@ -26,7 +26,7 @@ IN_SPAN = "event.id > %s AND event.id <= %s"
 Save = Callable[[], None]
 
 
-def rows(sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+def rows(sql: str, parameters: Sequence[str | float] = ()) -> list[Any]:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters)
         return list(cursor.fetchall())

@@ -42,7 +42,7 @@ def told(run: Run, events: Iterable[Event]) -> list[Entry]:
         detail = data.get("error") or data.get("note") or data.get("reason")
         after = elapsed((event.at - run.opened_at).total_seconds())
         entries.append(
-            Entry(event.at, after, event.type, effect and effect.id, f"{text}: {detail}" if detail else text)
+            Entry(event.at, after, event.type, effect.id if effect else None, f"{text}: {detail}" if detail else text)
         )
     return entries
 

@@ -168,7 +168,7 @@ def _strokes(marks: list[Mark], timeline: Timeline, y: float) -> list[Stroke]:
     for mark in marks:
         for kind, start, end in mark.spans:
             layers[kind].append((timeline.x(start), 100 if end is None else timeline.x(end)))
-    strokes = []
+    strokes: list[Stroke] = []
     for kind, spans in layers.items():
         merged: list[list[float]] = []
         for x1, x2 in sorted(spans):
