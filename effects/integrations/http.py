@@ -82,7 +82,7 @@ def http_tool(
 def _checked(name: str, secret: str | Sequence[str]) -> list[str]:
     try:
         listed = [secret] if isinstance(secret, str) else secret
-        return msgspec.convert(listed, Annotated[list[_Secret], msgspec.Meta(min_length=1)])
+        return list(msgspec.convert(listed, Annotated[list[_Secret], msgspec.Meta(min_length=1)]))
     except msgspec.ValidationError:
         raise DeclarationError(
             f"The secret of {name} must be whsec_ and at least 24 bytes in base64: "

@@ -138,6 +138,11 @@ def test_over_http_it_needs_its_token(gateway, headers):
     assert urllib3.request("POST", gateway, json={}, headers=headers, timeout=120).status == 401
 
 
+def test_a_port_in_use_is_named(gateway, stack):
+    done = stack.cli("mcp", "mcp_git.toml", "--port", urllib3.util.parse_url(gateway).port, check=False)
+    assert "Free it, or choose another with --port." in done.stderr
+
+
 def test_init_drafts_a_policy_that_check_accepts_and_will_not_overwrite_it(tmp_path):
     def run(*arguments):
         return quiesce("mcp", *arguments, cwd=tmp_path, env=PROGRAMS)

@@ -51,7 +51,8 @@ class Upstream:
             return types.CallToolResult(content=[types.TextContent(text=error.message)], is_error=True)
 
     def tools(self) -> dict[str, types.Tool]:
-        tools, cursor = {}, None
+        tools: dict[str, types.Tool] = {}
+        cursor = None
         while True:
             page = self.ask(partial(Client.list_tools, cursor=cursor))
             tools |= {tool.name: tool for tool in page.tools}

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 import effects
+from effects.server import preflight
 
 from ._shared import clear_errors
 
@@ -45,6 +46,8 @@ def serve(path: Path, port: int | None, host: str, branch: str | None) -> None:
 
     with suppress(KeyboardInterrupt), clear_errors():
         rules = policy.read(path)
+        if port:
+            preflight.require_free_port(host, port)
         try:
             ledger = effects.Ledger()
         except effects.LedgerUnavailable as error:
