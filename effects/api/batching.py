@@ -21,6 +21,10 @@ class _Ticket:
     outcome: list[Answer] | Exception | None = None
 
 
+def _weight(commands: Sequence[Command]) -> int:
+    return sum(type(command) is not Heartbeat for command in commands)
+
+
 class Batcher:
     def __init__(self) -> None:
         self._waiting: list[_Ticket] = []
@@ -36,7 +40,7 @@ class Batcher:
         ticket = _Ticket(commands, scope, time.monotonic())
         with self._turn:
             backlog = sum(len(waiting.commands) for waiting in self._waiting)
-            if backlog >= limits.BACKLOG_COMMANDS and any(type(command) is not Heartbeat for command in commands):
+            if backlog >= limits.BACKLOG_COMMANDS and _weight(commands) > limits.ALWAYS_ADMITTED:
                 raise HttpError(429, "The ledger has too much waiting. Send the request again.")
             self._waiting.append(ticket)
             self._turn.wait_for(lambda: ticket.outcome is not None or self._busy_since is None)

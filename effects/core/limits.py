@@ -15,4 +15,5 @@ SECONDS = 366 * 86_400
 COMMAND_BYTES = 6 * PAYLOAD_BYTES  # A payload goes masked and whole, and quoting it can double its size.
 BATCH_COMMANDS = 1000
 BACKLOG_COMMANDS = 2000  # Waiting in one web process. Past it, clients are told to come back.
+ALWAYS_ADMITTED = 50  # Commands in a request. So heavy clients cannot starve light ones.
 REQUEST_BYTES = 16 * 1024 * 1024
