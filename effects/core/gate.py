@@ -147,15 +147,13 @@ def _answer_again(batch: Batch, book: Book, branch: Branch, call: Call) -> Answe
 def _made_already(book: Book, branch: Branch, call: Call) -> Effect | None:
     """An effect that this call repeats by accident: a replayed step, or a retry of a call that never answered."""
     for effect in book.newest_first(book.same_calls[branch.id, call.digest]):
-        if effect.fate not in UNSETTLED:
-            continue
-        replayed = call.origin is not None and effect.origins.get(branch.id) == call.origin
+        meant = effect.id == call.awaits or (call.origin is not None and effect.origins.get(branch.id) == call.origin)
         if branch.id in effect.holders or effect.mode is Mode.STAGED:
-            if replayed or effect.id == call.awaits:
+            if meant and effect.fate in UNSETTLED:
                 return effect
         elif effect.leased and not effect.traits.exclusive:
             # An exclusive one is met as the next link instead.
-            retried = replayed or effect.id == call.awaits or not call.traits.repeatable
+            retried = meant or not call.traits.repeatable
             if retried and (effect.outcome is Outcome.ISSUED_UNKNOWN or chains.is_intact(effect)):
                 return effect
     return None
