@@ -56,6 +56,7 @@ def test_an_agents_call_that_lands_after_its_window_reopens_the_run(stack, servi
     play = "from effects import Ledger; from tests.crashes.race import race; race(Ledger(), 1)"
     with Freeze() as service.on_arrival:
         agent = subprocess.Popen([sys.executable, "-c", play], cwd=ROOT, env=environment(stack.env))
+        assert service.on_arrival.caught.wait(120)
         eventually(lambda: run(stack).get("status") == "aborted", timeout=120)
         assert service.log == []
     assert agent.wait(60) not in (0, -signal.SIGKILL)

@@ -142,9 +142,9 @@ def test_an_approval_cut_short_and_made_again_makes_one_corrective(stack, ledger
 
     def proposed():
         cases = stack.get(f"/api/v1/runs/{run.id}").json()["escalations"]
-        return next((case for case in cases if case["corrective"]), None)
+        return next((case["id"] for case in cases if case["corrective"]), None)
 
-    case = eventually(proposed)
+    case = stack.get(f"/api/v1/escalations/{eventually(proposed)}").json()
 
     def approve():
         with suppress(HTTPError):
@@ -152,7 +152,7 @@ def test_an_approval_cut_short_and_made_again_makes_one_corrective(stack, ledger
             return stack.post(f"/api/v1/escalations/{case['id']}/decisions", decision).status
 
     with traps.killing(point, role):
-        approve()
+        assert approve() == (None if role == "web" else 200)
     assert eventually(approve) == (200 if point == "decision.before_commit" else 409)
     assert ending(ledger, number).status == "corrected"
     assert changes(service, number) == ["apply refund", "apply charge"]

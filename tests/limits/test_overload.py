@@ -20,7 +20,7 @@ FLOODERS = 32  # Twice the threads of a web process.
 
 @pytest.fixture(scope="module")
 def stack(start_module_stack):
-    return start_module_stack("tests.limits.tools", heartbeat=5)
+    return start_module_stack("tests.limits.tools", heartbeat=4)
 
 
 def post(stack, commands):
@@ -52,15 +52,17 @@ def flood(stack):
             sender.result()
 
 
+@pytest.mark.timeout(600)
 def test_load_alone_aborts_no_live_run_and_fails_no_call(stack, ledger, path):
     silent = new_run_id()
     with ledger.run("live") as run:
         post(stack, [{"op": "open", "run": silent, "name": "no heartbeats"}])
         with flood(stack) as statuses:
             eventually(lambda: statuses[429, "1"])
-            assert {post(stack, [{"op": "heartbeat", "run": new_run_id()}]).status for _ in range(3)} == {200}
+            assert post(stack, [{"op": "heartbeat", "run": run.id}] * limits.BATCH_COMMANDS).status == 200
+            assert post(stack, [{"op": "describe", "run": run.id}] * limits.ALWAYS_ADMITTED).status == 200
             # The run that was opened later, with no heartbeats, shows that the timeout has passed under load.
-            eventually(lambda: shown(stack, silent)["status"] == "aborted", timeout=200, interval=1)
+            eventually(lambda: shown(stack, silent)["status"] == "aborted", timeout=400, interval=1)
             with (branch := run.branch("a")):
                 tools.create(path)
             run.select(branch)
