@@ -118,7 +118,8 @@ class Ledger:
 
         `stagger` delays each next branch. `timeout` bounds the wait for the ending, after the selection.
         """
-        run = self.run(name or str(getattr(attempt, "__name__", "race")), **options)
+        called = str(getattr(attempt, "__name__", ""))
+        run = self.run(name or (called if called.isidentifier() else "race"), **options)
         return await racing.Race(run, attempt, n, score, stagger, options.get("deadline")).finish(timeout)
 
     @overload

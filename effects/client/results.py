@@ -71,8 +71,8 @@ class Result(Generic[T]):
         if not self.winner_committed:
             cause = next(iter(self.errors.values()), None) if self.winner is None else None
             reasons = self.reason + (f"; the first failed with {describe(cause)}" if cause else "")
-            why = f" ({reasons})" if reasons else ""
-            raise NotCommitted(f"The run is {self.status}{why}, so it has no value. See {self.url}") from cause
+            why = f": {reasons.rstrip('.')}" if reasons else ""
+            raise NotCommitted(f"The run is {self.status}, so it has no value{why}. See {self.url}") from cause
         if self.returned is None:
             raise NotCommitted("Values are not stored, so only the `race` call that picked the winner has one.")
         return self.returned[0]
