@@ -13,7 +13,7 @@ from effects.models import Run
 from escalations.access import requires
 from escalations.reports import queries
 
-PAGE = 50
+PAGE = 25
 ROWS_A_PAGE = 200
 
 
