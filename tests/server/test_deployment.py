@@ -60,17 +60,14 @@ class Cluster:
         self.admin = folders.mktemp("admin")
         assert quiesce("migrate", cwd=self.admin, env=self.env).returncode == 0
         self.token = quiesce("token", "add", "a", "--role", "agent", cwd=self.admin, env=self.env).stdout.split()[-1]
-        self.urls = [self.serve(), self.serve()]
-        for url in self.urls:
-            eventually(lambda url=url: status(f"{url}/healthz/web") == 200)
+        ports = [free_port(), free_port()]
+        self.urls = [f"http://127.0.0.1:{port}" for port in ports]
+        for web in [self.start(folders.mktemp("web"), "serve", "--port", port) for port in ports]:
+            web.wait_for("Serving on")
+        assert [status(f"{url}/healthz/web") for url in self.urls] == [200, 200]
 
     def start(self, folder, *arguments):
         return self.running.enter_context(Process(*arguments, log=folder / "log", cwd=folder, env=self.env))
-
-    def serve(self):
-        port = free_port()
-        self.start(self.folders.mktemp("web"), "serve", "--port", port)
-        return f"http://127.0.0.1:{port}"
 
     def work(self, version, accepts=()):
         folder = self.folders.mktemp("worker")

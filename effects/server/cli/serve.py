@@ -1,5 +1,6 @@
 """`quiesce serve`."""
 
+import socket
 from contextlib import suppress
 
 import click
@@ -26,10 +27,16 @@ def command(host: str, port: int, processes: int) -> None:
     preflight.require_free_port(host, port)
     announce(settings.QUIESCE_DATA, f"http://127.0.0.1:{port}")
     with suppress(KeyboardInterrupt), supervising(GRACE_SECONDS) as supervisor:
-        supervisor.start(parts.web(host, port, processes))
+        supervisor.start(parts.web(host, port, processes), ready=lambda: _is_listening(host, port))
         click.echo(f"Serving on {host}, port {port}.")
         if settings.QUIESCE_ON_LOOPBACK and host not in ("127.0.0.1", "localhost", "::1"):
             click.echo(
                 "Pages answer only to loopback names until QUIESCE_PUBLIC_URL gives the address that people open."
             )
         supervisor.run_forever()
+
+
+def _is_listening(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
