@@ -96,7 +96,9 @@ def postgresql(url: str) -> dict[str, Any]:
             "DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:5432/NAME, with special characters "
             "percent-encoded. Unset it to use SQLite in the data folder."
         )
-    options = {"prepare_threshold": 2, "connect_timeout": 5, **config.get("OPTIONS", {})}
+    # A server that vanishes closes no connection, and the kernel alone would wait on one for up to two hours.
+    noticing_loss = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
+    options = {"prepare_threshold": 2, **noticing_loss, **config.get("OPTIONS", {})}
     return {"CONN_MAX_AGE": None, **config, "OPTIONS": options}
 
 
