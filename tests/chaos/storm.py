@@ -15,7 +15,7 @@ from tests.chaos.service import Entry, Service
 from tests.support import eventually
 
 PATIENCE = 180
-"""Seconds without progress after which a run counts as stuck."""
+"""Seconds without progress after which the command gives up."""
 
 
 class Options(NamedTuple):
@@ -25,6 +25,7 @@ class Options(NamedTuple):
     database: str = "postgresql"
     heartbeat: float = 3
     settle: float = 12
+    stuck_after: float = PATIENCE
 
 
 class Verdict(NamedTuple):
@@ -43,7 +44,7 @@ def storm(options, folder, progress=lambda text: None):
             cluster.callback(done.set)
             threading.Thread(target=_operate, args=[cluster, done], daemon=True).start()
             struck = _strike(options, service, cluster, progress)
-            endings = _calm(service, cluster, progress)
+            endings = _calm(options, service, cluster, progress)
     plans = [plan(options.seed, request) for request in endings]
     violations = judge(plans, endings, service.log, service.told)
     return Verdict(Counter(ending.status for ending in endings.values()), struck, service.log, violations)
@@ -77,13 +78,13 @@ def _strike(options, service, cluster, progress):
     return Counter(kinds)
 
 
-def _calm(service, cluster, progress):
+def _calm(options, service, cluster, progress):
     """Wait for endings until none has come for a long while. Then read them all again, in case one has reopened."""
     ledger, requests = Ledger(cluster.urls[0], cluster.agent_token, patience=PATIENCE), range(1, service.taken + 1)
 
     def wait_for_endings(unfinished):
         moved_at = time.monotonic()
-        while unfinished and time.monotonic() - moved_at < PATIENCE:
+        while unfinished and time.monotonic() - moved_at < options.stuck_after:
             time.sleep(1)
             found = overseer.endings(ledger, unfinished)
             still = [request for request in unfinished if found[request].status not in FINAL]

@@ -19,5 +19,5 @@ def test_every_kind_of_fault_leaves_the_services_log_clean(tmp_path):
 @pytest.mark.timeout(900)
 def test_a_ledger_that_takes_a_late_call_for_never_sent_is_caught(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{ROOT}/tests/chaos/sabotage:{ROOT}")
-    verdict = storm(Options(runs=200, faults=0, database="sqlite"), tmp_path, print)
+    verdict = storm(Options(runs=200, faults=0, database="sqlite", stuck_after=10), tmp_path, print)
     assert {violation.kind for violation in verdict.violations} & {"orphan", "doubled"}
