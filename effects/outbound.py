@@ -239,7 +239,7 @@ class _Incoming(io.RawIOBase):
 def _exchange(sock: _Timed, url: Url, body: bytes, headers: Mapping[str, str], max_bytes: int) -> tuple[Answer, bool]:
     """The answer, and whether the connection is fit for another request."""
     connection = http.client.HTTPConnection(_host(url), url.port or 0)
-    connection.sock = sock  # type: ignore[assignment]
+    connection.sock = sock
     connection.request("POST", url.request_uri, body, headers)
     with connection.getresponse() as response:
         content = response.read(max_bytes + 1)

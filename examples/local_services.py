@@ -15,10 +15,11 @@ from email import message_from_bytes, policy
 from email.message import EmailMessage
 from wsgiref.types import WSGIApplication
 
-import radicale
+import radicale.app
+import radicale.config
 import urllib3
 from aiosmtpd.smtp import SMTP, Envelope, Session
-from moto.server import create_backend_app
+from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug.serving import make_server
 
 HOST = "127.0.0.1"
@@ -33,7 +34,7 @@ def calendar_server() -> Iterator[int]:
     with tempfile.TemporaryDirectory(prefix="radicale-") as folder:
         configuration = radicale.config.load()
         configuration.update({"auth": {"type": "none"}, "storage": {"filesystem_folder": folder}}, __name__)
-        with _serving(radicale.Application(configuration)) as port:
+        with _serving(radicale.app.Application(configuration)) as port:
             _create("MKCALENDAR", port, CALENDAR, urllib3.make_headers(basic_auth=f"agent:{PASSWORD}"))
             yield port
 

@@ -70,6 +70,7 @@ def _text(request: HttpRequest, run_id: str) -> str:
 
 def _number(request: HttpRequest, name: str) -> int | None:
     try:
-        return IntegerField(required=False, min_value=1, max_value=2**62).clean(request.GET.get(name))
+        number: int | None = IntegerField(required=False, min_value=1, max_value=2**62).clean(request.GET.get(name))
     except ValidationError:
         raise Http404(f"{name} must be a positive whole number.") from None
+    return number

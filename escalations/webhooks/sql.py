@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.backends.utils import CursorWrapper
 
 
-def execute(statement: str, parameters: Sequence[object] = ()) -> list[Any]:
+def execute(statement: str, parameters: Sequence[Any] = ()) -> list[Any]:
     with _cursor() as cursor:
         cursor.execute(statement, parameters)
         return list(cursor.fetchall()) if cursor.description else []
@@ -21,7 +21,7 @@ def _cursor() -> CursorWrapper:
 
     connection.ensure_connection()
     with connection.wrap_database_errors:
-        return connection.make_cursor(Cursor(connection.connection))
+        return connection.make_cursor(Cursor(connection.connection))  # type: ignore[arg-type]
 
 
 def places(values: Sized, each: str = "%s") -> str:

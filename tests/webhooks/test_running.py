@@ -19,9 +19,9 @@ def stack(start_module_stack):
 
 
 @contextmanager
-def endpoint(stack, *arguments):
+def endpoint(stack, *arguments, **options):
     """The id of an endpoint that lasts for the block, and the last word that adding it printed."""
-    printed = stack.cli(*arguments).stdout
+    printed = stack.cli(*arguments, **options).stdout
     number = re.search(r"endpoint (\d+)", printed)[1]
     yield number, printed.split()[-1]
     stack.cli("webhook", "remove", number, "--force")
@@ -92,7 +92,8 @@ def test_an_endpoint_that_hangs_delays_neither_another_nor_an_undo(stack, inbox,
 
 
 def test_an_alert_links_to_the_case(stack, inbox, tmp_path):
-    with endpoint(stack, "alert", "add", f"json://127.0.0.1:{inbox.server_port}/") as (number, _):
+    saved_on_windows = f"\ufeffjson://127.0.0.1:{inbox.server_port}/\r\n"
+    with endpoint(stack, "alert", "add", "-", input=saved_on_windows) as (number, _):
         race(stack, lambda: tools.refund(str(tmp_path / "refund")))
         alert = eventually(lambda: inbox.requests)[0].json()
         assert re.search(rf"refund: .* {stack.url}/escalations/\w+-e1/", alert["message"])

@@ -19,6 +19,6 @@ def add(url: str, description: str) -> None:
     """Send alerts to an Apprise URL. Give - to read it from standard input."""
     from escalations.webhooks import endpoints
 
-    given = click.get_text_stream("stdin", "utf-8-sig").readline() if url == "-" else url
+    given = click.open_file("-", encoding="utf-8-sig").readline() if url == "-" else url
     endpoint = endpoints.add_alerts(given.strip(), description)
     click.echo(f"Added endpoint {endpoint.pk} ({endpoint.url}). Try it with: quiesce alert ping {endpoint.pk}")

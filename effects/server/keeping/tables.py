@@ -27,7 +27,7 @@ def allow_pauses() -> None:
 
 
 def defined_by(migrations: Iterable[tuple[str, str]]) -> dict[str, Table]:
-    state = MigrationLoader(None).project_state(list(migrations))  # type: ignore[arg-type]
+    state = MigrationLoader(None).project_state(list(migrations))
     models = state.apps.get_models(include_auto_created=True)
     kept = (model for model in models if model._meta.managed and not model._meta.proxy)
     return {model._meta.db_table: model for model in kept if model._meta.db_table not in _LEFT_OUT}
