@@ -210,6 +210,18 @@ def test_a_run_that_nobody_holds_is_abandoned_while_an_older_one_lives_on(diary)
     assert diary.slots == {}
 
 
+def test_a_call_that_outlasts_the_heartbeat_timeout_is_not_taken_for_dead():
+    ledger = MemoryLedger(heartbeat_timeout=5)
+
+    @effect(key="k", eager=True, settle=0)
+    def slow():
+        ledger.get(ledger.run("dropped").__enter__().id).wait(60)  # It ends once the timeout has passed.
+        return ledger.escalations
+
+    result = win(ledger, lambda: len(slow()))
+    assert (result.status, result.returned) == ("committed", 0)
+
+
 def test_a_rejected_staged_call_of_a_winner_with_nothing_else_aborts_the_run(ledger, diary):
     diary.slots[7] = {"guest": "Grace", "reference": "by phone"}
     result = win(ledger, lambda: diary.reserve(7), stage=True)
