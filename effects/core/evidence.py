@@ -1,6 +1,6 @@
 """What the outcome of a call proves, on time or late."""
 
-from effects.core import chains, leases, steps
+from effects.core import chains, leases, limits, steps
 from effects.core.answers import DONE, Answer
 from effects.core.batch import Batch
 from effects.core.book import Book
@@ -65,7 +65,10 @@ def in_doubt(batch: Batch, effect: Effect) -> None:
 def landed(batch: Batch, book: Book, effect: Effect, result: Payload | None) -> None:
     news = effect.outcome is not Outcome.ISSUED_OK
     effect.outcome = Outcome.ISSUED_OK
-    if result is not None:
+    if result is not None and effect.mode is not Mode.EAGER and book.run.payload_size > limits.RUN_PAYLOAD_BYTES:
+        # The gate stops eager calls at this limit, but staged ones were all admitted before any had a result.
+        effect.error = f"the result was not stored: the run has passed {limits.RUN_PAYLOAD_BYTES:,} bytes"
+    elif result is not None:
         effect.put("result", result)
         book.run.payload_size += len(result.json)
     book.save(effect)
