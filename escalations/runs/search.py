@@ -119,7 +119,7 @@ def _scan(runs: QuerySet[Run], q: str, scope: str) -> tuple[set[Place], Place | 
         place = Place(at, run_id)
         if scope and its_scope != scope:
             continue
-        if any(needle in text.casefold() for text in (run_id, name, key or "", *labels.values())):
+        if any(needle in text.casefold() for text in (name, key or "", *labels.values())):
             matches.add(place)
         else:
             unmatched[run_id] = place

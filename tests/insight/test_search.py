@@ -53,6 +53,10 @@ def test_a_run_is_found_by_the_start_of_its_id_or_by_its_effects_id(old):
     assert ids(search.find(old.id[:20].upper())) == ids(search.find(old.effect)) == [old.id]
 
 
+def test_digits_that_happen_to_be_in_a_runs_id_do_not_find_it(db):
+    assert ids(search.find(Agent().id[12:19])) == []
+
+
 def test_no_argument_stops_the_index(short_sight, catch_up):
     odd = {"big": 10**400, "tiny": 5e-324, "none": None, "yes": True, "": [[], {}], "long": "x" * 100_000, "e": "🦉"}
     agent = Agent()
