@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
 
 from effects import Ledger, LedgerUnavailable, effect
@@ -32,17 +33,20 @@ def stack(own_postgres, start_module_stack):
 
 @contextmanager
 def full_disk(stack, postgres):
-    """The kernel fails every write to a file by the processes that store the ledger."""
-    if sys.platform != "linux":
-        pytest.skip("Only Linux can limit a running process.")
+    """On SQLite the kernel fails every write to a file. PostgreSQL is made to give its own error for a full disk."""
     if postgres:
-        writers = [postgres.popen.pid, *(child.pid for child in psutil.Process(postgres.popen.pid).children())]
+        with psycopg.connect(stack.env["DATABASE_URL"], autocommit=True) as database:
+            database.execute("CREATE FUNCTION fail() RETURNS trigger AS 'BEGIN RAISE disk_full; END' LANGUAGE plpgsql")
+            for table in ("effects_clock", "effects_run"):
+                database.execute(f"CREATE TRIGGER no_room BEFORE INSERT OR UPDATE ON {table} EXECUTE FUNCTION fail()")
+            yield
+            database.execute("DROP FUNCTION fail CASCADE")
     else:
+        if sys.platform != "linux":
+            pytest.skip("Only Linux can limit a running process.")
         writers = [pid for part in ("web", "worker", "webhooks") for pid in stack.pids(part)]
-    with limited(writers, psutil.RLIMIT_FSIZE, lambda process: 0):
-        yield
-    if postgres:
-        postgres.restart()  # It shuts down when it cannot write its log.
+        with limited(writers, psutil.RLIMIT_FSIZE, lambda process: 0):
+            yield
 
 
 @contextmanager

@@ -25,10 +25,10 @@ NEARLY_A_REQUEST = limits.REQUEST_BYTES - 1000
 
 
 @pytest.fixture
-def capped(stack, ledger, path):
+def capped(stack, ledger, path, request):
     """Afterwards the same web process must still commit a run."""
-    pids = stack.pids("web")
-    with limited(pids, psutil.RLIMIT_DATA, lambda process: process.memory_info().data + HEADROOM):
+    pids, headroom = stack.pids("web"), getattr(request, "param", HEADROOM)
+    with limited(pids, psutil.RLIMIT_DATA, lambda process: process.memory_info().data + headroom):
         yield stack
     assert win(ledger, lambda: tools.create(path)).status == "committed"
     assert stack.pids("web") == pids
@@ -107,6 +107,7 @@ def test_a_run_is_refused_more_effects_than_its_budget(capped, ledger, tmp_path)
             tools.create(str(tmp_path / "last"))
 
 
+@pytest.mark.parametrize("capped", [8 * limits.RUN_PAYLOAD_BYTES], indirect=True)
 def test_a_run_is_refused_more_arguments_than_it_can_hold(capped, ledger, tmp_path):
     value = "x" * (limits.PAYLOAD_BYTES - 1000)
     with ledger.run("heavy") as run, run.branch("a"):
