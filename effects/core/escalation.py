@@ -85,7 +85,7 @@ def offered(book: Book, effect: Effect) -> list[Action]:
         Action.HAPPENED: unknown,
         Action.NEVER_HAPPENED: unknown,
         Action.FIXED: stray or staged or effect.dispute is not None,
-        Action.SKIP: (staged and not unknown) or (stray and can_still_win and bool(book.winners_staged)),
+        Action.SKIP: (staged and not effect.sent) or (stray and can_still_win and bool(book.winners_staged)),
         Action.COMMIT: stray and (can_still_win or bool(book.winners_staged)),
         Action.REPORT: True,
     }

@@ -119,7 +119,11 @@ def _take_back(batch: Batch, book: Book, branch: Branch, effect: Effect) -> None
     if effect.mode is Mode.STAGED:
         if effect.fate is Fate.QUEUED:
             evidence.settle(batch, book, effect, Fate.WITHDRAWN)
-    elif any(_last_call(book, branch, key, eager_only=True) is not effect for key in effect.keys):
+    elif any(
+        later.leased
+        for key in effect.keys
+        for later in book.oldest_first(book.branch_on_key[branch.id, key], effect.seq)
+    ):
         # The branch has built on a link that it never knew it had, so it has no honest place in the chain.
         branches.lose(batch, book, branch, Loss.FAILED)
     else:
@@ -218,10 +222,10 @@ def _reason_busy(batch: Batch, book: Book, branch: Branch, call: Call) -> str | 
     return None
 
 
-def _last_call(book: Book, branch: Branch, key: str, eager_only: bool = False) -> Effect | None:
+def _last_call(book: Book, branch: Branch, key: str) -> Effect | None:
     """The branch's latest call on the key for which it got a result or `Staged`."""
     for effect in book.newest_first(book.branch_on_key[branch.id, key]):
-        if (effect.fate is Fate.QUEUED and not eager_only) or (effect.leased and branch.id in effect.holders):
+        if effect.fate is Fate.QUEUED or (effect.leased and branch.id in effect.holders):
             return effect
     return None
 

@@ -11,6 +11,7 @@ from effects.core.words import (
     LEFT_OVER,
     Action,
     BranchStatus,
+    Cause,
     EscalationStatus,
     Fate,
     Finding,
@@ -261,6 +262,7 @@ class Judge:
                 if foreign and (mark.traits.exclusive or other.traits.exclusive):
                     effect = self.saved[run_of(other.id)].effects[other.id]
                     fixed = effect.mode is not Mode.EAGER or effect.fate in _ACCEPTED or other.id in self.accepted_once
+                    fixed = fixed or effect.dispute is Cause.LATE  # It came back after its keys were let go.
                     require(fixed, ONE_HISTORY, None, f"{mark.id} landed on {other.id}, which may yet be undone")
 
     def _check_run(self, run):
