@@ -12,6 +12,7 @@ from effects.server.tuning import importing
 
 DEFAULT_FOLDER = ".quiesce"
 LEDGER = "ledger.sqlite3"
+UP_LOCK = "up.lock"
 # Where `up` or `serve` last listened, so that the links which other commands print lead there.
 LAST_URL = "url"
 # A link to the folder that holds the private Redis's socket and log while `up` runs.
@@ -26,11 +27,17 @@ def start_django(data: Path) -> None:
         django.setup()
 
 
+def _make_folder(folder: Path) -> None:
+    if not folder.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_file(folder / ".gitignore").write_text("*\n")  # By default it lies inside the user's project.
+
+
 def private_file(path: Path) -> Path:
     """Make sure that `path` exists. What has to be created, its folder included, only its owner can read."""
     # Opening and closing an existing SQLite file would drop the locks that this process holds on it.
     if not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _make_folder(path.parent)
         path.touch(mode=0o600)
     return path
 
@@ -45,7 +52,7 @@ def announce(data: Path, local_url: str) -> None:
 def kept_secret(path: Path, make: Callable[[], str]) -> str:
     """The secret stored at `path`, made on first use. Processes that start together all get the same one."""
     if not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _make_folder(path.parent)
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
             draft.write(make() + "\n")
             draft.flush()

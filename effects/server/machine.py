@@ -17,7 +17,7 @@ from django.db import connection
 
 from effects.loading import load_tools
 from effects.server import parts, preflight
-from effects.server.data import REDIS_LINK, announce, kept_secret, private_file, start_django
+from effects.server.data import REDIS_LINK, UP_LOCK, announce, kept_secret, private_file, start_django
 from effects.server.supervisor import Supervisor, supervising
 
 HOST = "127.0.0.1"
@@ -69,7 +69,7 @@ def prepared(tools: str, data: Path, port: int, grace: float) -> Iterator[Machin
 @contextmanager
 def sole_user(data: Path) -> Iterator[None]:
     """The kernel drops this lock when its holder dies, so a crash leaves nothing to clean up."""
-    with private_file(data / "up.lock").open("r+") as lock:
+    with private_file(data / UP_LOCK).open("r+") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

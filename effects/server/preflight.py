@@ -10,7 +10,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, connection
 
-from effects.server.data import LEDGER
+from effects.server.data import LEDGER, UP_LOCK
 
 
 def _on_postgresql() -> bool:
@@ -48,6 +48,12 @@ def require_shared_secret() -> None:
             "sessions. Make one with `openssl rand -hex 32`, or copy `secret-key` from the data folder if "
             "`quiesce up` has used this database."
         )
+
+
+def require_workers_secret() -> None:
+    """Before encrypting for workers. A key in the data folder is theirs only if `up` has run from it."""
+    if not (settings.QUIESCE_DATA / UP_LOCK).exists():
+        require_shared_secret()
 
 
 def is_migrated() -> bool:

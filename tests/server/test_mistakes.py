@@ -85,6 +85,12 @@ def test_many_machines_without_a_shared_secret_key(refusal, postgres, command):
     assert "Set QUIESCE_SECRET_KEY" in refusal(*command, DATABASE_URL=postgres.url())
 
 
+def test_a_webhook_whose_secret_no_worker_could_read(refusal, postgres, tmp_path):
+    url = postgres.new_database()
+    assert quiesce("migrate", cwd=tmp_path, env={"DATABASE_URL": url}).returncode == 0
+    assert "Set QUIESCE_SECRET_KEY" in refusal("webhook", "add", "http://127.0.0.1:1/", DATABASE_URL=url)
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

@@ -7,6 +7,7 @@ import re
 import select
 import signal
 import stat
+import subprocess
 from contextlib import closing
 
 import psutil
@@ -79,6 +80,11 @@ def test_everything_in_the_data_folder_is_private(stack):
     paths = [stack.data, *stack.data.iterdir(), stack.data / "redis" / "redis.sock"]
     assert stack.data / "secret-key" in paths
     assert [path.name for path in paths if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+def test_git_ignores_the_data_folder(stack):
+    subprocess.run(["git", "init", "--quiet"], cwd=stack.data.parent, check=True)
+    assert stack.data.name.encode() not in subprocess.check_output(["git", "status", "--short"], cwd=stack.data.parent)
 
 
 def test_a_token_from_the_environment_is_neither_printed_nor_stored(stack):

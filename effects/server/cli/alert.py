@@ -2,6 +2,8 @@
 
 import click
 
+from effects.server import preflight
+
 from . import webhook
 from ._shared import ledger_command
 
@@ -20,5 +22,6 @@ def add(url: str, description: str) -> None:
     from escalations.webhooks import endpoints
 
     given = click.open_file("-", encoding="utf-8-sig").readline() if url == "-" else url
+    preflight.require_workers_secret()
     endpoint = endpoints.add_alerts(given.strip(), description)
     click.echo(f"Added endpoint {endpoint.pk} ({endpoint.url}). Try it with: quiesce alert ping {endpoint.pk}")

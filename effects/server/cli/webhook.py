@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from effects.core.batch import ANNOUNCED
+from effects.server import preflight
 
 from ._shared import echo_table, ledger_command
 
@@ -45,6 +46,7 @@ def add(url: str, allow_private: bool, events: tuple[str, ...], description: str
     """Subscribe a URL, and print its signing secret."""
     from escalations.webhooks import endpoints
 
+    preflight.require_workers_secret()
     endpoint, secret = endpoints.add(
         url.strip(), events=events or ANNOUNCED, allow_private=allow_private, description=description
     )
@@ -87,6 +89,7 @@ def rotate(endpoint_id: int, overlap: int) -> None:
     """Make a new signing secret, and print it."""
     from escalations.webhooks import endpoints
 
+    preflight.require_workers_secret()
     click.echo(f"The new secret, shown only now: {endpoints.rotate(_find(endpoint_id), overlap)}")
 
 
