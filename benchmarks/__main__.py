@@ -26,6 +26,8 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
         overheads.start_up,
         overheads.idle,
         overheads.large_arguments,
+        overheads.webhooks,
+        overheads.bulk_decisions,
         overheads.more_workers,
     )
 }

@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, redirect_stdout
@@ -11,7 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import psutil
+from django.core.management import call_command
 
+from effects.server.data import start_django
 from tests.support import Postgres, Stack
 
 P = ParamSpec("P")
@@ -58,6 +61,10 @@ class Bench:
         ):
             yield up
 
+    def in_django(self, database_url: str, function: Callable[..., T], *args: object) -> T:
+        """Call it in a new interpreter that has Django started on the database, migrated."""
+        return apart(_in_django, database_url, self.folder(), function, *args)
+
     def processes(self, stack: Stack) -> dict[str, list[psutil.Process]]:
         parts = {part: list(map(psutil.Process, stack.pids(part))) for part in ("web", "worker", "webhooks", "redis")}
 
@@ -73,3 +80,10 @@ def apart(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Call it in a new interpreter, so that nothing measured before weighs on it."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args, **kwargs).result()
+
+
+def _in_django(database_url: str, folder: Path, function: Callable[..., T], *args: object) -> T:
+    os.environ["DATABASE_URL"] = database_url
+    start_django(folder)
+    call_command("migrate", verbosity=0)
+    return function(*args)

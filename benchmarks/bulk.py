@@ -1,12 +1,10 @@
-"""Time a decision on 300 cases at once, among 10,000 open ones: `python -m benchmarks.bulk`.
+"""Time a decision on 300 cases at once, among 10,000 open ones.
 
 It goes through Django's whole stack with no network and no worker, in the configured database, which must be empty.
 """
 
-import os
 import re
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 from django.db import connection
@@ -14,7 +12,6 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks.fill import fill
-from effects.server.data import DEFAULT_FOLDER, start_django
 
 CAUSES = {"check": "changed", "retry": "rejected", "approve": "irreversible", "report": "changed"}
 
@@ -48,9 +45,3 @@ def _decide(client: Client, action: str, cases: int) -> Row:
     if status != 302 or len(ticked) != cases:
         raise RuntimeError(f"{url} answered {status} for {len(ticked)} cases.")
     return Row(action, seconds * 1000, cpu * 1000, len(queries))
-
-
-if __name__ == "__main__":
-    start_django(Path(os.environ.get("QUIESCE_DATA", DEFAULT_FOLDER)))
-    for row in measure():
-        print(f"{row.action:8}{row.ms:7.0f} ms{row.cpu_ms:7.0f} ms of CPU{row.queries:5} ORM queries")

@@ -1,10 +1,6 @@
-"""How soon an event reaches a webhook's receiver, and how many a second one worker delivers.
-
-`python -m benchmarks.deliveries` starts its own ledger: on SQLite, or on the empty database in DATABASE_URL.
-"""
+"""How soon an event reaches a webhook's receiver, and how many a second one worker delivers."""
 
 import asyncio
-import os
 import random
 import re
 import tempfile
@@ -145,10 +141,3 @@ def _receiver() -> Iterator[tuple[str, SimpleQueue[Arrival]]]:
     finally:
         loop.call_soon_threadsafe(server.close)
         loop.call_soon_threadsafe(loop.stop)
-
-
-if __name__ == "__main__":
-    figures = measure(os.environ.get("DATABASE_URL", ""))
-    print(f"escalation.opened, event to receiver: {figures.warning.percentiles}")
-    print(f"run.finished, event to receiver:      {figures.routine.percentiles}")
-    print(f"A backlog: {figures.per_second:,.0f} a second, at {figures.worker_cpu_ms:.2f} ms of the worker's CPU each")

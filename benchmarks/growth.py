@@ -1,17 +1,11 @@
 """Whether cost stays flat as the ledger, a run, and a process's life grow."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from benchmarks import agents
+from benchmarks import agents, pages
 from benchmarks.bench import Bench, Row, apart, at_least, at_most
 from benchmarks.beside_dbos import median, rate
 from benchmarks.load import Timing
-
-if TYPE_CHECKING:
-    from benchmarks import pages
 
 _MOST_MEGABYTES = 200
 _MOST_GROWTH = 1.1
@@ -19,7 +13,7 @@ _MOST_GROWTH = 1.1
 
 def large_ledger(bench: Bench) -> Iterator[Row]:
     full_url = bench.postgres.new_database()
-    reads = apart(_fill_and_time_pages, full_url, bench.folder(), bench.effects)
+    reads = bench.in_django(full_url, pages.measure, bench.effects, bench.effects // 100)
     worst, slowest = max(reads, key=lambda read: read.ratio), max(reads, key=lambda read: read.large_ms)
     varying = [read.name for read in reads if read.large_queries > read.small_queries]
     row = at_most(
@@ -40,18 +34,6 @@ def large_ledger(bench: Bench) -> Iterator[Row]:
     ratio = median(full).per_second / median(empty).per_second
     detail = f"{rate(full)} against {rate(empty)}"
     yield at_least(f"Throughput at {bench.effects:,} effects, over an empty ledger", ratio, 0.9, detail)
-
-
-def _fill_and_time_pages(database_url: str, folder: Path, effects: int) -> "list[pages.Row]":
-    from django.core.management import call_command
-
-    from benchmarks import pages
-    from effects.server.data import start_django
-
-    os.environ["DATABASE_URL"] = database_url
-    start_django(folder)
-    call_command("migrate", verbosity=0)
-    return pages.measure(effects, effects // 100)
 
 
 def large_run(bench: Bench) -> Iterator[Row]:

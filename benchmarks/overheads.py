@@ -1,4 +1,4 @@
-"""Costs that have no target: imports, start-up, idling, large arguments and more workers."""
+"""Costs that have no target: imports, start-up, idling, large arguments, webhooks, bulk decisions and more workers."""
 
 import statistics
 import subprocess
@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 
-from benchmarks import agents
+from benchmarks import agents, bulk, deliveries
 from benchmarks.bench import Bench, Row, apart
 
 _TIME_THE_IMPORT = "import time; began = time.perf_counter(); import effects; print(time.perf_counter() - began)"
@@ -42,6 +42,20 @@ def large_arguments(bench: Bench) -> Iterator[Row]:
         for size, calls in ((10_000, 300), (1_000_000, 50)):
             timing = apart(agents.calls_alone, stack.url, stack.agent_token, calls, size)
             yield Row(f"A call with {size:,} bytes of arguments", f"{timing.p50_ms:.1f} ms", detail=timing.percentiles)
+
+
+def webhooks(bench: Bench) -> Iterator[Row]:
+    figures = apart(deliveries.measure, bench.postgres.new_database(), samples=50)
+    for event, timing in (("escalation.opened", figures.warning), ("run.finished", figures.routine)):
+        yield Row(f"From {event} to its receiver", f"{timing.p50_ms:.0f} ms", detail=timing.percentiles)
+    detail = f"{figures.worker_cpu_ms:.2f} ms of the worker's CPU each"
+    yield Row("Webhooks a second, from a backlog", f"{figures.per_second:,.0f}", detail=detail)
+
+
+def bulk_decisions(bench: Bench) -> Iterator[Row]:
+    decided = bench.in_django(bench.postgres.new_database(), bulk.measure)
+    detail = ", ".join(f"{each.action} {each.ms:.0f} ms" for each in decided)
+    yield Row("Deciding 300 of 10,000 cases at once", f"{max(each.ms for each in decided):.0f} ms", detail=detail)
 
 
 def more_workers(bench: Bench) -> Iterator[Row]:

@@ -5,7 +5,7 @@ from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.planning import next_step
 from effects.core.rows import Effect
-from effects.core.words import IN_THE_WORLD, LEFT_OVER, Cause, Fate, Status
+from effects.core.words import IN_THE_WORLD, LEFT_OVER, Cause, Fate, Mode, Status
 
 
 def advance(batch: Batch, book: Book) -> None:
@@ -104,6 +104,8 @@ def _show(book: Book, status: Status) -> None:
 def _end(batch: Batch, book: Book) -> None:
     run = book.run
     fates = {effect.fate for effect in book.effects.values() if effect.corrects is None or effect.fate in LEFT_OVER}
+    if book.winner and any(_never_got(call) for call in book.each(book.involving[book.winner.id])):
+        fates.add(Fate.SKIPPED)
     whole = run.committed_at is not None and not run.cut_short
     if whole and not fates & {*LEFT_OVER, Fate.SKIPPED}:
         status = Status.COMMITTED
@@ -118,3 +120,8 @@ def _end(batch: Batch, book: Book) -> None:
         run.report_version += 1
         batch.emit(book, "run.partial_effects", data=reports.report(book, batch.now))
     batch.emit(book, "run.finished", data=reports.ending(book))
+
+
+def _never_got(call: Effect) -> bool:
+    """A skipped call that landed late is a stray, and once that is gone the winner still lacks it."""
+    return call.mode is Mode.STAGED and call.fate in (Fate.FIXED, Fate.ABSENT, Fate.FAILED)

@@ -15,6 +15,7 @@ SEEDS = 3000
 RARE_SEEDS = {
     24127: "a shared link is withdrawn while the branch's next call on its key is in flight",
     27425: "a staged call lands twice, and must then be reported, not skipped",
+    509752: "a skipped call comes back in doubt and is removed, and the winner still lacks it",
 }
 
 
