@@ -159,6 +159,9 @@ def _fixed(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
         evidence.settle(batch, book, effect, Fate.KEPT)
     elif effect.fate is Fate.STRAY:
         evidence.settle(batch, book, effect, Fate.FIXED)
+    elif effect.fate is Fate.KEPT and len(effect.sent) > 1:
+        # The person has left one copy, so an attempt that is heard of only later doubles it again.
+        effect.sent = [attempt for attempt in effect.sent if attempt not in effect.unreported] or [evidence.BY_HAND]
 
 
 def _covered_calls(book: Book, stray: Effect, decision: Decide) -> list[Effect]:

@@ -170,7 +170,7 @@ class Judge:
         require(shown, DECISIONS, effect.id, f"two decisions were taken on one look at {effect.id}")
         if decision.action is Action.APPROVE and decision.proposal is None and effect.corrective_id:
             require(shown == _shown(effect), DECISIONS, effect.id, f"{effect.id} changed before it was approved")
-        if decision.action is Action.RETRY:
+        if decision.action in (Action.RETRY, Action.HAPPENED):
             self.refused.discard(effect.id)
         elif decision.action is Action.FIXED:
             self.world.set_by_hand(self.marks[effect.id], present=effect.fate not in _SAID_TO_BE_GONE)

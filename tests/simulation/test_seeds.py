@@ -13,6 +13,7 @@ from .simulation import FAULTS, simulate
 
 SEEDS = 3000
 RARE_SEEDS = {
+    9907: "a doubled call is fixed by hand, and its resend then lands as well",
     24127: "a shared link is withdrawn while the branch's next call on its key is in flight",
     27425: "a staged call lands twice, and must then be reported, not skipped",
     509752: "a skipped call comes back in doubt and is removed, and the winner still lacks it",
