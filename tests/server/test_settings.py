@@ -17,6 +17,13 @@ def test_djangos_deployment_checks_pass_behind_https(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_a_list_may_have_spaces_and_a_comma_at_its_end(tmp_path):
+    env = {"QUIESCE_SECRET_KEY_FALLBACKS": "old, older, ", "QUIESCE_ALLOWED_HOSTS": "a.test, b.test, "}
+    show = "from django.conf import settings as s; print(s.SECRET_KEY_FALLBACKS, s.ALLOWED_HOSTS[-2:])"
+    done = quiesce("shell", "--no-imports", "--command", show, cwd=tmp_path, env=env)
+    assert done.stdout.splitlines()[-1] == "['old', 'older'] ['a.test', 'b.test']"
+
+
 def test_the_migrations_match_the_models(tmp_path):
     done = quiesce("makemigrations", "--check", "--dry-run", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,14 +1,14 @@
 """Storage, queues, transport security and logs."""
 
-import os
 import secrets
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from effects.core import limits
 from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, kept_secret
 from effects.server.logs import without_secrets
 
-from .environment import LOOPBACK, checked, env, long_key, one_of, origin, postgresql, seconds, sqlite
+from .environment import LOOPBACK, checked, listed, long_key, one_of, origin, postgresql, seconds, sqlite
 
 QUIESCE_DATA = Path(checked("QUIESCE_DATA", str, DEFAULT_FOLDER)).expanduser().resolve()
 QUIESCE_HEARTBEAT_TIMEOUT = checked("QUIESCE_HEARTBEAT_TIMEOUT", seconds, 30.0)
@@ -22,7 +22,7 @@ DEBUG = False
 SECRET_KEY = checked("QUIESCE_SECRET_KEY", long_key, "") or kept_secret(
     QUIESCE_DATA / "secret-key", lambda: secrets.token_urlsafe(48)
 )
-SECRET_KEY_FALLBACKS = [key.strip() for key in os.environ.get("QUIESCE_SECRET_KEY_FALLBACKS", "").split(",") if key]
+SECRET_KEY_FALLBACKS = listed("QUIESCE_SECRET_KEY_FALLBACKS")
 
 INSTALLED_APPS = ["effects", "escalations"]
 ROOT_URLCONF = "effects.server.urls"
@@ -30,7 +30,7 @@ WSGI_APPLICATION = "effects.server.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
-DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
 
 _database_url = checked("DATABASE_URL", str, "")
 DATABASES = {"default": postgresql(_database_url) if _database_url else sqlite(QUIESCE_DATA / LEDGER)}
@@ -49,7 +49,7 @@ STATIC_URL = "/static/"
 _public = urlsplit(QUIESCE_PUBLIC_URL)
 _https = _public.scheme == "https"
 QUIESCE_ON_LOOPBACK = _public.hostname in {host.strip("[]") for host in LOOPBACK}
-ALLOWED_HOSTS = [_public.hostname, *LOOPBACK, *env.list("QUIESCE_ALLOWED_HOSTS", default=[])]
+ALLOWED_HOSTS = [_public.hostname, *LOOPBACK, *listed("QUIESCE_ALLOWED_HOSTS")]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
 SECURE_SSL_HOST = _public.netloc

@@ -20,7 +20,6 @@ T = TypeVar("T")
 
 POSTGRESQL = "django.db.backends.postgresql"
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-env = environ.Env()
 
 
 def checked(name: str, parse: Callable[[str], T], default: T) -> T:
@@ -31,6 +30,11 @@ def checked(name: str, parse: Callable[[str], T], default: T) -> T:
         return parse(text)
     except ValueError as error:
         raise ImproperlyConfigured(f"{name} is not valid: {error}.") from None
+
+
+def listed(name: str) -> list[str]:
+    """The variable `name`, split at commas. A blank item is dropped: as a secret key, anyone could guess it."""
+    return [item.strip() for item in os.environ.get(name, "").split(",") if item.strip()]
 
 
 def seconds(text: str) -> float:
@@ -88,7 +92,7 @@ def _http_url(text: str) -> "HttpUrl":
 def postgresql(url: str) -> dict[str, Any]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            config: dict[str, Any] = env.db_url_config(url)
+            config: dict[str, Any] = environ.Env.db_url_config(url)
     except ValueError:
         config = {}
     if config.get("ENGINE") != POSTGRESQL or not config["NAME"]:
