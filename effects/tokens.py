@@ -17,7 +17,7 @@ def new_secret() -> str:
 def create(name: str, role: str, scope: str | None = None) -> str:
     """Returns the token itself, which cannot be shown again."""
     secret = new_secret()
-    token = Token(name=name, role=role, scope=scope or None, digest=_digest(secret))
+    token = Token(name=name, role=role, scope=scope or None, digest=digest(secret))
     token.clean_fields(exclude=["revoked_at"])
     try:
         with transaction.atomic():
@@ -30,15 +30,15 @@ def create(name: str, role: str, scope: str | None = None) -> str:
 @transaction.atomic
 def adopt(name: str, secret: str) -> None:
     """Accept a given secret as an agent's token, in place of whichever had this name."""
-    known = Token.objects.filter(digest=_digest(secret)).first()
+    known = Token.objects.filter(digest=digest(secret)).first()
     if known and (known.revoked_at or known.role != Role.AGENT):
         raise ValidationError(
             f"The token for agents {'was revoked' if known.revoked_at else f'has the role {known.role}'}. Set "
             "QUIESCE_TOKEN to another, or unset it and delete the file agent-token in the data folder."
         )
-    Token.objects.filter(name=name, revoked_at=None).exclude(digest=_digest(secret)).delete()
+    Token.objects.filter(name=name, revoked_at=None).exclude(digest=digest(secret)).delete()
     if not known:
-        Token.objects.create(name=name, role=Role.AGENT, digest=_digest(secret))
+        Token.objects.create(name=name, role=Role.AGENT, digest=digest(secret))
 
 
 def revoke(name: str) -> bool:
@@ -47,8 +47,8 @@ def revoke(name: str) -> bool:
 
 
 def authenticate(secret: str) -> Token | None:
-    return Token.objects.filter(digest=_digest(secret), revoked_at=None).first()
+    return Token.objects.filter(digest=digest(secret), revoked_at=None).first()
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="backslashreplace")).hexdigest()

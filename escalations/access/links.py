@@ -1,6 +1,5 @@
 """One-time links: the first way in, and the way back in after a forgotten password."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 
@@ -11,6 +10,7 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
+from effects.tokens import digest
 from escalations.models.access import Person
 
 from . import people
@@ -23,7 +23,7 @@ def sign_in_link(user: User | None = None) -> str:
     secret = secrets.token_urlsafe(32)
     user = user or people.first_admin()
     person = Person.objects.filter(user=user, user__is_active=True)
-    if not person.update(link_digest=_digest(secret), link_expires_at=timezone.now() + LIFETIME):
+    if not person.update(link_digest=digest(secret), link_expires_at=timezone.now() + LIFETIME):
         raise ValidationError(f"{user.username} has no role. `quiesce person list` shows who has.")
     # A command need not import every page to print one link.
     return settings.QUIESCE_PUBLIC_URL + reverse("link", args=[secret], urlconf="escalations.access.urls")
@@ -42,8 +42,4 @@ def spend(secret: str) -> User | None:
 
 
 def _unspent(secret: str) -> QuerySet[Person]:
-    return Person.objects.filter(link_digest=_digest(secret), link_expires_at__gt=timezone.now())
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
+    return Person.objects.filter(link_digest=digest(secret), link_expires_at__gt=timezone.now())
