@@ -30,7 +30,7 @@ DEEDS = {
     Action.COMMIT: "let the winner commit despite it",
     Action.REPORT: "reported it",
 }
-_OUTCOMES = {
+ENDED = {
     Outcome.ISSUED_OK: "succeeded",
     Outcome.ISSUED_ERR: "was turned down by the far side",
     Outcome.ISSUED_UNKNOWN: "ended with no clear answer",
@@ -101,7 +101,7 @@ def _entry(case: Escalation, event: Event) -> Entry:
         call="the call" if event.subject == case.effect_id else "the corrective",
         winner=case.run.winner,
         branch=data.get("branch"),
-        outcome=_OUTCOMES.get(data.get("outcome", ""), "") + (", and said so late" if data.get("late") else ""),
+        outcome=ENDED.get(data.get("outcome", ""), "") + (", and said so late" if data.get("late") else ""),
         cause=CAUSES.get(data.get("cause", ""), "").lower(),
     )
     detail = "" if event.type.startswith("escalation.") else data.get("error") or data.get("reason") or ""

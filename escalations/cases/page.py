@@ -13,6 +13,7 @@ from escalations.cases import documents, history, queries, story
 from escalations.cases.advice import Advice, Adviser, Option
 from escalations.cases.comparison import Comparison, compare
 from escalations.models.decisions import Decision
+from escalations.overview.workforce import Workforce
 
 
 class CasePage:
@@ -116,8 +117,10 @@ class CasePage:
     @cached_property
     def obstacle(self) -> str:
         call = queries.corrective_under_way(self.case) or self.effect
-        reason = queries.obstacle(call)
-        return reason if self.is_open and call.step and not call.running else ""
+        reason = Workforce.now().obstacle(call.tool, call.version)
+        if reason and self.is_open and call.step and not call.running:
+            return f"Work for {call.tool} cannot start: {reason}."
+        return ""
 
     @cached_property
     def basis(self) -> str:

@@ -14,7 +14,7 @@ from django.db.models.functions import Cast
 from effects.core.errors import NotFound
 from effects.core.values import branch_id, storable
 from effects.core.words import BranchStatus, EscalationStatus, Fate, Mode
-from effects.models import Effect, Escalation, Tool, ToolControl, Worker
+from effects.models import Effect, Escalation, Tool
 from escalations import correctives
 
 CALLS_SHOWN = 50
@@ -115,14 +115,3 @@ def case_of_corrective(case: Escalation) -> str | None:
     """A corrective that is in doubt has an escalation of its own, which this one waits for."""
     own = Escalation.objects.filter(run=case.run_id, effect=case.effect.corrective_id, status=EscalationStatus.OPEN)
     return own.values_list("id", flat=True).first() if case.effect.corrective_id else None
-
-
-def obstacle(call: Effect) -> str:
-    """Why no worker would take a step for this call, if none would."""
-    paused = ToolControl.objects.filter(name__in=(call.tool, ToolControl.EVERY_TOOL), paused=True).exists()
-    offers = list(Worker.objects.live().values_list("tools", flat=True))
-    if paused:
-        return f"Work for {call.tool} is paused. Resume it on the overview."
-    if not any(call.version in tools.get(call.tool, ()) for tools in offers):
-        return f"No running worker has version {call.version} of {call.tool}. Start one, and this goes on by itself."
-    return ""

@@ -78,7 +78,7 @@ def headline(case: Escalation) -> Headline:
     else:
         who = "A branch" if effect.fate == Fate.STANDING and not winner else "A lost branch"
     key = Truncator(effect.keys[0]).chars(_KEY_CHARS) if effect.keys else ""
-    others = f" and {_count(len(effect.keys) - 1, 'other key')}" if effect.keys[1:] else ""
+    others = f" and {counted(len(effect.keys) - 1, 'other key')}" if effect.keys[1:] else ""
     trouble = "" if case.resolved_at else f", {_trouble(case)}"
     return Headline(who, effect.tool, key, f"{others}{trouble}.")
 
@@ -101,15 +101,15 @@ def held_up(case: Escalation, waiting: "Waiting") -> str:
     staged = waiting.staged - (case.effect.mode == Mode.STAGED and case.effect.fate == Fate.QUEUED)
     parts = []
     if staged > 0:
-        parts.append(f"{_count(staged, 'staged call')} of the winner")
+        parts.append(f"{counted(staged, 'staged call')} of the winner")
     elif run.winner and run.committed_at is None and not run.reason:
         parts.append("the winner's commit")
     else:
         parts.append("the end of its run" if run.decided_at else "its run, which is still open")
     if waiting.runs:
-        parts.append(_count(len(waiting.runs), "other run"))
+        parts.append(counted(len(waiting.runs), "other run"))
     return str(get_text_list([*parts], "and"))
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{pluralize(number)}"

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
+from escalations.cases.story import counted
 from escalations.models.insight import Tally
 from escalations.overview.figures import DAY, HOUR, MINUTE, Figures
 from escalations.runs.timeline import elapsed, round_span, round_step
@@ -117,7 +118,7 @@ def trends(period: Period, oldest_open: datetime | None) -> Trends:
         Chart(
             "Time to resolve",
             shown(total.time_to_resolve, elapsed),
-            f"on average, over {total.resolved:,} case{'s' * (total.resolved != 1)}",
+            f"on average, over {counted(total.resolved, 'case')}",
             times,
             single([span.time_to_resolve for span in spans]),
             elapsed,

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import Count, Exists, ExpressionWrapper, F, FloatField, Min, OuterRef, Q, QuerySet, TextField
+from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from effects.core.errors import InvalidRequest
@@ -17,6 +17,7 @@ from effects.models import Effect, Escalation, Run
 from escalations.cases import queries as case_queries
 from escalations.cases import story
 from escalations.models.decisions import Claim
+from escalations.paging import EXACT_TIME, Place, beyond
 from escalations.runs import terms
 
 NOBODY = "(nobody)"
@@ -151,23 +152,13 @@ def offering(found: QuerySet[Escalation], action: Action) -> QuerySet[Escalation
 
 
 def page(found: QuerySet[Escalation], after: str, size: int, *, newest_first: bool = False) -> Page:
-    """Paged by position, not by offset, so that none is missed when the cases before it are resolved."""
-    if after:
-        at, case_id = _position(after)
-        beyond, behind = ("lte", "gte") if newest_first else ("gte", "lte")
-        found = found.filter(**{f"opened_at__{beyond}": at}).exclude(opened_at=at, **{f"id__{behind}": case_id})
-    order = ("-opened_at", "-id") if newest_first else ("opened_at", "id")
-    exact = ExpressionWrapper(F("opened_at"), FloatField())
-    positions = list(found.order_by(*order).values_list(exact, "id")[: size + 1])
-    cases = case_queries.cases().in_bulk([case_id for _, case_id in positions[:size]])
-    following = "{!r}_{}".format(*positions[size - 1]) if len(positions) > size else None
-    return Page([cases[case_id] for _, case_id in positions[:size] if case_id in cases], following)
-
-
-def _position(after: str) -> tuple[float, str]:
-    at, _, case_id = after.partition("_")
     try:
-        datetime.fromtimestamp(float(at), UTC)
-    except (ValueError, OverflowError, OSError):
+        found = beyond(found, Place.parse(after) if after else None, newest_first=newest_first)
+    except ValueError:
         raise InvalidRequest("'after' must be a value that an earlier page gave.") from None
-    return float(at), case_id
+    order = ("-opened_at", "-id") if newest_first else ("opened_at", "id")
+    places = [Place(*row) for row in found.order_by(*order).values_list(EXACT_TIME, "id")[: size + 1]]
+    ids = [place.id for place in places[:size]]
+    cases = case_queries.cases().in_bulk(ids)
+    following = str(places[size - 1]) if len(places) > size else None
+    return Page([cases[case_id] for case_id in ids if case_id in cases], following)

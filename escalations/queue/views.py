@@ -7,7 +7,6 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 from django_htmx.middleware import HtmxDetails
@@ -18,7 +17,7 @@ from effects.core.words import Action, EscalationStatus
 from escalations import correctives, decisions
 from escalations.access import requires
 from escalations.cases.queries import tool_names
-from escalations.cases.story import CAUSES
+from escalations.cases.story import CAUSES, counted
 from escalations.models.access import PersonRole
 from escalations.queue import queries
 from escalations.queue.forms import BulkForm, FilterForm
@@ -129,5 +128,5 @@ def _decide_each(request: HttpRequest, action: Action, form: BulkForm) -> HttpRe
     if refused:
         context = {"action": action, "done": done, "refused": refused, "onward": onward, "more": bool(after)}
         return render(request, "queue/bulk_refused.html", context, status=HTTPStatus.CONFLICT)
-    messages.info(request, f"Your decision to {action} is recorded for {done:,} case{pluralize(done)}.")
+    messages.info(request, f"Your decision to {action} is recorded for {counted(done, 'case')}.")
     return redirect(onward)

@@ -5,7 +5,7 @@ from django.core.validators import RegexValidator
 
 from effects.core import limits
 from effects.core.words import Status
-from escalations.runs.search import Place
+from escalations.paging import Place
 
 # Python turns a command line's undecodable bytes into surrogates, which no database accepts.
 _TEXT = [RegexValidator("[\ud800-\udfff]", "It is not valid UTF-8.", inverse_match=True)]

@@ -5,19 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from effects.core.words import Outcome
 from effects.models import Branch, Effect, Event, Run
-from escalations.cases.history import DEEDS
+from escalations.cases.history import DEEDS, ENDED
 from escalations.cases.story import CAUSES
 from escalations.runs.timeline import elapsed
 
 _NAME_CHARS = 48
-_CALLS = {
-    Outcome.ISSUED_OK: "succeeded",
-    Outcome.ISSUED_ERR: "was rejected",
-    Outcome.ISSUED_UNKNOWN: "ended with no answer",
-    Outcome.NOT_ISSUED: "was never started",
-}
 
 
 class Entry(NamedTuple):
@@ -82,7 +75,7 @@ def _sentence(kind: str, subject: str | None, data: dict[str, Any]) -> str:
         case "effect.shared":
             return f"Branch {data['branch']} shared {subject}"
         case "effect.reported":
-            return f"{subject} {_CALLS[data['outcome']]}"
+            return f"{subject} {ENDED[data['outcome']]}"
         case "effect.checked":
             return f"A check found {subject} {data['finding']}" if data["finding"] else f"A check of {subject} failed"
         case "attempt.lost":
@@ -90,7 +83,7 @@ def _sentence(kind: str, subject: str | None, data: dict[str, Any]) -> str:
         case "undo.started":
             return f"{data['by']} began to check and undo {subject}"
         case "undo.reported":
-            return f"The undo of {subject} {_CALLS[data['outcome']]}"
+            return f"The undo of {subject} {ENDED[data['outcome']]}"
         case "undo.refused":
             return f"The undo of {subject} was refused"
         case "escalation.opened":

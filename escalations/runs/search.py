@@ -2,15 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from datetime import datetime
 
 import msgspec
-from django.db.models import ExpressionWrapper, F, FloatField, QuerySet
+from django.db.models import QuerySet
 
 from effects.core.values import run_of
 from effects.core.words import Status
 from effects.models import Effect, Run
+from escalations.paging import EXACT_TIME, Place, beyond
 from escalations.runs import terms
 
 PAGE = 25
@@ -19,27 +19,6 @@ SCANNED_EFFECTS = 2000
 SCANNED_BYTES = 4_000_000
 _LOOKED_UP = 200
 _ID = re.compile(r"[0-9a-z]{8,32}|[0-9a-z]{16,32}-[0-9a-z-]+")
-_EXACT_TIME = ExpressionWrapper(F("opened_at"), output_field=FloatField())  # A `datetime` would round it.
-
-
-class Place(NamedTuple):
-    """Where a run stands in the order of age."""
-
-    opened_at: float
-    run_id: str
-
-    def __str__(self) -> str:
-        return f"{self.opened_at!r}_{self.run_id}"
-
-    @classmethod
-    def parse(cls, text: str) -> "Place":
-        if not (match := re.fullmatch(r"([0-9]{1,10}(?:\.[0-9]{1,20})?)_([0-9a-z]{1,32})", text)):
-            raise ValueError("That is not a place in the list of runs.")
-        return cls(float(match[1]), match[2])
-
-    @property
-    def moment(self) -> datetime:
-        return datetime.fromtimestamp(self.opened_at, UTC)
 
 
 @dataclass
@@ -55,13 +34,13 @@ class Found:
 
 def find(q: str = "", status: str = "", scope: str = "", before: Place | None = None, limit: int = PAGE) -> Found:
     """The newest runs that have the text `q`, the status and the scope. Any of them may be empty."""
-    runs = _older(Run.objects.order_by("-opened_at", "-id"), "id", before)
+    runs = beyond(Run.objects.order_by("-opened_at", "-id"), before)
     if status:
         runs = runs.filter(status=status)
         if status != Status.COMMITTED:
             runs = runs.exclude(status=Status.COMMITTED)  # The condition of the index `run_by_status`.
     if not q and not scope:
-        return _page([Place(*row) for row in runs.values_list(_EXACT_TIME, "id")[: limit + 1]], limit)
+        return _page([Place(*row) for row in runs.values_list(EXACT_TIME, "id")[: limit + 1]], limit)
 
     scanned, scanned_to = _scan(runs, q, scope)
     unread_since = _unindexed_since(scanned_to)
@@ -90,14 +69,8 @@ def _unindexed_since(scanned_to: Place | None) -> datetime | None:
     return since if since and scanned_to and since < scanned_to.moment else None
 
 
-def _older(rows: QuerySet[Any], run_id: str, place: Place | None) -> QuerySet[Any]:
-    if place is None:
-        return rows
-    return rows.filter(opened_at__lte=place[0]).exclude(opened_at=place[0], **{f"{run_id}__gte": place[1]})
-
-
 def _page(places: list[Place], limit: int) -> Found:
-    ids = [place.run_id for place in places[:limit]]
+    ids = [place.id for place in places[:limit]]
     runs = Run.objects.in_bulk(ids)
     return Found([runs[name] for name in ids if name in runs], places[limit - 1] if len(places) > limit else None)
 
@@ -105,7 +78,7 @@ def _page(places: list[Place], limit: int) -> Found:
 def _scan(runs: QuerySet[Run], q: str, scope: str) -> tuple[set[Place], Place | None]:
     """Look for `q` in any part of the newest runs. Returns the matches, and the last run read if more remain."""
     columns = ("id", "scope", "effects_used", "payload_size", "name", "key", "labels")
-    newest = list(runs.values_list(_EXACT_TIME, *columns)[: SCANNED_RUNS + 1])
+    newest = list(runs.values_list(EXACT_TIME, *columns)[: SCANNED_RUNS + 1])
     needle = q.casefold()
     matches: set[Place] = set()
     unmatched: dict[str, Place] = {}
@@ -132,13 +105,13 @@ def _scan(runs: QuerySet[Run], q: str, scope: str) -> tuple[set[Place], Place | 
 
 def _look_up(q: str, status: str, scope: str, before: Place | None) -> tuple[set[Place], Place | None]:
     """Find whole values and ids at any age. Returns the matches, and the last entry read if more remain."""
-    entries = _older(terms.having(q or terms.scope_term(scope)), "run_id", before)
-    places = [Place(*row) for row in entries.values_list(_EXACT_TIME, "run_id")[:_LOOKED_UP]]
-    ids = Run.objects.filter(id__in=[place.run_id for place in places]) | with_id(q)
+    entries = beyond(terms.having(q or terms.scope_term(scope)), before, id="run_id")
+    places = [Place(*row) for row in entries.values_list(EXACT_TIME, "run_id")[:_LOOKED_UP]]
+    ids = Run.objects.filter(id__in=[place.id for place in places]) | with_id(q)
     # Filtering here leaves the planner no other index to prefer.
     matches = {
         Place(at, run_id)
-        for at, run_id, its_status, its_scope in ids.values_list(_EXACT_TIME, "id", "status", "scope")
+        for at, run_id, its_status, its_scope in ids.values_list(EXACT_TIME, "id", "status", "scope")
         if status in ("", its_status) and scope in ("", its_scope) and (before is None or (at, run_id) < before)
     }
     return matches, places[-1] if len(places) == _LOOKED_UP else None

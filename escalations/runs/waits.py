@@ -11,7 +11,7 @@ from django.utils import timezone
 from effects.core.leases import FOREVER
 from effects.core.words import EscalationStatus, LeaseStatus, Step
 from effects.models import Effect, Escalation, Lease, Run
-from escalations.cases.story import CAUSES
+from escalations.cases.story import CAUSES, counted
 from escalations.overview.workforce import Workforce
 
 LISTED = 10
@@ -86,7 +86,7 @@ def _for_steps(run: Run) -> Iterator[Wait]:
         if group["step"] is None:
             continue
         tool, count, due = group["tool"], group["count"], group["due"]
-        work = f"{count:,} {_STEPS[Step(group['step'])]}{'s' * (count > 1)} of {tool}"
+        work = f"{counted(count, _STEPS[Step(group['step'])])} of {tool}"
         if group["running"]:
             where = f" on {group['where']}" if count == 1 else ""
             yield Wait("call", f"{work} in flight{where}.", group["started"])

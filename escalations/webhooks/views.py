@@ -7,10 +7,10 @@ from django.core.exceptions import BadRequest, ValidationError
 from django.db.models import Count, OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from escalations.access import requires
+from escalations.cases.story import counted
 from escalations.models.webhooks import Attempt, Delivery, Endpoint
 from escalations.webhooks import endpoints, queries
 from escalations.webhooks.forms import EndpointForm
@@ -109,10 +109,10 @@ def act(request: HttpRequest, endpoint_id: int) -> HttpResponse:
             endpoints.enable(endpoint)
         case "send":
             count = endpoints.send_again(endpoint, endpoint.deliveries.undelivered())
-            messages.success(request, f"Sending {count:,} message{pluralize(count)} again.")
+            messages.success(request, f"Sending {counted(count, 'message')} again.")
         case "discard":
             count = endpoints.discard(endpoint, endpoint.deliveries.all())
-            messages.success(request, f"Discarded {count:,} message{pluralize(count)}.")
+            messages.success(request, f"Discarded {counted(count, 'message')}.")
         case "remove":
             endpoints.remove(endpoint)
             messages.success(request, "The endpoint was removed.")

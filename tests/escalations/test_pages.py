@@ -162,7 +162,7 @@ def test_a_case_names_the_runs_that_wait_for_its_keys(client):
 def test_a_case_says_why_no_worker_takes_its_step(client):
     case = oldest("rejected")
     decide(client, case, "retry")
-    assert "No running worker has version 1" in client.get(f"/escalations/{case.id}/").text
+    assert "no live worker has version 1" in client.get(f"/escalations/{case.id}/").text
     Worker.objects.create(name="one", tools={case.tool: [1]})
     ToolControl.objects.create(name=case.tool, paused=True)
     assert "is paused" in client.get(f"/escalations/{case.id}/").text

@@ -4,6 +4,7 @@ from benchmarks.fill import fill
 from effects.models import Run
 from escalations.models.insight import Follower, Term
 from escalations.overview import following
+from escalations.paging import Place
 from escalations.runs import search, terms
 from tests.insight.agent import Agent, read
 
@@ -39,7 +40,7 @@ def every_page(**filters):
     found = search.find(**filters, limit=7)
     listed = ids(found)
     while found.older:
-        found = search.find(**filters, limit=7, before=search.Place.parse(str(found.older)))
+        found = search.find(**filters, limit=7, before=Place.parse(str(found.older)))
         listed += ids(found)
     return listed
 
