@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from effects import outbound
+from effects.outbound import posting
 from tests.support import eventually
 from tests.support.inbox import Inbox
 
@@ -148,7 +149,7 @@ def test_a_server_that_reads_nothing_ends_at_the_timeout():
 @pytest.fixture
 def idle(inbox, monkeypatch):
     inbox.keep_alive = True
-    monkeypatch.setattr(outbound, "IDLE_SECONDS", 600)
+    monkeypatch.setattr(posting, "IDLE_SECONDS", 600)
     return outbound.Idle()
 
 
@@ -184,7 +185,7 @@ def test_a_connection_with_more_of_an_answer_to_come_is_not_kept(inbox, idle, se
 
 
 def test_a_connection_that_stays_idle_is_closed(inbox, idle, monkeypatch):
-    monkeypatch.setattr(outbound, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(posting, "IDLE_SECONDS", 0)
     post(inbox.url, idle=idle)
     idle.close_stale()
     eventually(lambda: inbox.connections[0].fileno() == -1)
@@ -201,12 +202,12 @@ def secure_inbox(tmp_path, monkeypatch):
     private = key.private_bytes(encoding, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     pem.write_bytes(certificate.sign(key, hashes.SHA256()).public_bytes(encoding) + private)
     monkeypatch.setenv("SSL_CERT_FILE", str(pem))
-    outbound._tls.cache_clear()
+    posting._tls.cache_clear()
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(pem)
     with Inbox(tls=context) as server:
         yield server
-    outbound._tls.cache_clear()
+    posting._tls.cache_clear()
 
 
 def test_a_certificate_is_checked_against_the_name_and_not_the_address(secure_inbox):
