@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 from django.conf import settings
+from django.test import Client
 
 from effects.server.data import start_django
 from tests.support import DATABASE, Postgres, Redis, Stack
+from tests.support.inbox import Inbox
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="quiesce-tests-"))
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
@@ -55,6 +57,26 @@ def redis_url(redis_server):
     """The URL of an empty Redis."""
     redis_server.flush()
     return redis_server.url
+
+
+@pytest.fixture
+def inbox():
+    with Inbox() as server:
+        yield server
+
+
+@pytest.fixture
+def signed_in(db):
+    """`signed_in(role)` adds a person, by default named after the role, and gives their browser."""
+    from escalations.access import people  # Models cannot be imported until Django has started.
+    from escalations.access.signing_in import BACKEND
+
+    def browser(role="operator", name=None):
+        client = Client()
+        client.force_login(people.add(name or role, role), backend=BACKEND)
+        return client
+
+    return browser
 
 
 @pytest.fixture(scope="session")

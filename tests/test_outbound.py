@@ -24,12 +24,6 @@ PRIVATE = [
 NEVER = ["169.254.1.1", "fe80::1", "::ffff:169.254.1.1", "0.0.0.0", "::", "224.0.0.1", "255.255.255.255", "::a00:1"]
 
 
-@pytest.fixture
-def inbox():
-    with Inbox() as server:
-        yield server
-
-
 def post(url, body=b"{}", **options):
     usual = {"allow_private": True, "timeout": 60, "max_bytes": 100}
     return outbound.post(url, body, {"X-Test": "1"}, **usual | options)

@@ -1,10 +1,7 @@
 import pytest
-from django.test import Client
 
 from effects.server.demo.client import SHOP_URL
 from effects.server.demo.shop import Shop
-from escalations.access import people
-from escalations.access.signing_in import BACKEND
 from tests.access import tools
 from tests.access.office import Office
 from tests.support.inbox import Inbox
@@ -13,18 +10,6 @@ from tests.support.inbox import Inbox
 @pytest.fixture(autouse=True)
 def quick_hashes(settings):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-
-
-@pytest.fixture
-def signed_in(db):
-    """`signed_in(name, role)` adds a person and gives their browser."""
-
-    def browser(name, role):
-        client = Client()
-        client.force_login(people.add(name, role), backend=BACKEND)
-        return client
-
-    return browser
 
 
 @pytest.fixture(scope="module")

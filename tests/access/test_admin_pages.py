@@ -13,7 +13,7 @@ from escalations.access import people, role_of
 
 @pytest.fixture
 def admin(signed_in):
-    return signed_in("root", "admin")
+    return signed_in("admin", "root")
 
 
 def secret_on(page):
@@ -43,7 +43,7 @@ def test_a_bad_name_is_refused_with_the_reason(admin, name, said):
 
 
 def test_a_new_role_holds_from_the_next_request(admin, signed_in):
-    ada = signed_in("ada", "admin")
+    ada = signed_in("admin", "ada")
     assert ada.get("/people/").status_code == 200
     admin.post(path_for("ada", "role"), {"role": "viewer"})
     assert ada.get("/people/").status_code == 403
@@ -56,7 +56,7 @@ def test_a_role_that_does_not_exist_is_refused(admin):
 
 
 def test_a_removed_person_stays_signed_out_even_when_the_name_is_added_again(admin, signed_in):
-    ada, link = signed_in("ada", "operator"), secret_on(admin.post(path_for("ada", "link")))
+    ada, link = signed_in("operator", "ada"), secret_on(admin.post(path_for("ada", "link")))
     admin.post(path_for("ada", "remove"))
     assert admin.post("/people/", {"name": "ada", "role": "viewer"}).status_code == 200
     assert ada.get("/account/").url.startswith("/sign-in/")

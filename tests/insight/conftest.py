@@ -1,17 +1,7 @@
 import pytest
 
-from escalations.access import people
 from escalations.overview import tallies
 from escalations.runs import terms
-
-
-@pytest.fixture
-def signed_in(client, db):
-    def sign_in(role):
-        client.force_login(people.add(f"the-{role}", role), backend="django.contrib.auth.backends.ModelBackend")
-        return client
-
-    return sign_in
 
 
 @pytest.fixture

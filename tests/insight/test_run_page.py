@@ -142,7 +142,7 @@ def test_an_operator_aborts_an_open_run(operator):
     agent = Agent()
     agent.call("a", "slot:7")
     page = operator.post(f"{agent.path}abort/", follow=True)
-    assert (Run.objects.get().reason, Effect.objects.get().fate) == ("aborted by the-operator", "stray")
+    assert (Run.objects.get().reason, Effect.objects.get().fate) == ("aborted by operator", "stray")
     assert "Abort run" not in read(page)
 
 

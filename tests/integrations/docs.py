@@ -2,12 +2,11 @@
 
 import re
 
-from tests.support import ROOT
+from tests.docs import pages
 
 
 def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
-    return [text for language, text in found if language in languages]
+    return [text for language, text in pages.blocks(f"docs/{page}") if language in languages]
 
 
 def files(page):

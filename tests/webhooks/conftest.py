@@ -1,14 +1,6 @@
 import pytest
 
-from escalations.access import people
 from escalations.webhooks import endpoints
-from tests.support.inbox import Inbox
-
-
-@pytest.fixture
-def inbox():
-    with Inbox() as server:
-        yield server
 
 
 @pytest.fixture
@@ -19,6 +11,5 @@ def hook(transactional_db, inbox):
 
 
 @pytest.fixture
-def admin(transactional_db, client):
-    client.force_login(people.add("grace", "admin"), backend="django.contrib.auth.backends.ModelBackend")
-    return client
+def admin(transactional_db, signed_in):
+    return signed_in("admin", "grace")

@@ -53,7 +53,6 @@ def test_the_json_is_what_the_webhook_carried_and_fits_the_published_schema(admi
     deliver()
     report = admin.get(f"/runs/{run}/report.json").json()
     assert [report] == [message["data"] for message in inbox.messages(inbox.secret, "run.partial_effects")]
-    client.logout()
     schema = client.get("/reports/schema.json").json()
     jsonschema.validate(report, schema)
     del report["leftovers"][0]["why"]
