@@ -19,7 +19,6 @@ CAUSES = {"check": "changed", "retry": "rejected", "approve": "irreversible", "r
 class Row(NamedTuple):
     action: str
     ms: float
-    cpu_ms: float
     queries: int
 
 
@@ -39,9 +38,9 @@ def _decide(client: Client, action: str, cases: int) -> Row:
     url = f"/escalations/bulk/{action}/?cause={CAUSES[action]}"
     ticked = re.findall(r'name="case" value="([^"]*)"', client.get(url, secure=True).text)[:cases]
     with CaptureQueriesContext(connection) as queries:
-        began, cpu = time.perf_counter(), time.process_time()
+        began = time.perf_counter()
         status = client.post(url, {"case": ticked}, secure=True).status_code
-        seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
+        seconds = time.perf_counter() - began
     if status != 302 or len(ticked) != cases:
         raise RuntimeError(f"{url} answered {status} for {len(ticked)} cases.")
-    return Row(action, seconds * 1000, cpu * 1000, len(queries))
+    return Row(action, seconds * 1000, len(queries))

@@ -54,7 +54,7 @@ def webhooks(bench: Bench) -> Iterator[Row]:
 
 def bulk_decisions(bench: Bench) -> Iterator[Row]:
     decided = bench.in_django(bench.postgres.new_database(), bulk.measure)
-    detail = ", ".join(f"{each.action} {each.ms:.0f} ms" for each in decided)
+    detail = ", ".join(f"{each.action} {each.ms:.0f} ms and {each.queries} queries" for each in decided)
     yield Row("Deciding 300 of 10,000 cases at once", f"{max(each.ms for each in decided):.0f} ms", detail=detail)
 
 

@@ -29,7 +29,6 @@ _encode = msgspec.json.Encoder().encode
 _BATCH_BYTES = limits.REQUEST_BYTES // 4
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 _IDLE_SECONDS = 5.0
-_CLOCK_DRIFT = 1e-3
 
 _channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
@@ -57,7 +56,7 @@ class Channel:
     def ledger_time(self) -> float:
         """A time by the ledger's clock that is no later than now."""
         then, heard_at = self._clock
-        return then + (time.monotonic() - heard_at) * (1 - _CLOCK_DRIFT)
+        return then + (time.monotonic() - heard_at) * (1 - wire.CLOCK_DRIFT)
 
     def ask(self, command: Command, kept: bool = False) -> Reply:
         """Queue a command. A `kept` one is sent for as long as it takes; any other fails when patience runs out."""

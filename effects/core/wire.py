@@ -10,6 +10,8 @@ from effects.core.errors import InvalidRequest
 from effects.core.values import storable
 
 PATH = "/api/v1/commands"
+CLOCK_DRIFT = 1e-3
+"""How much faster than the ledger's another clock may run."""
 
 
 class Watch(Command):

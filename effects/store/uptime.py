@@ -5,12 +5,13 @@ import time
 
 from django.conf import settings
 
+from effects.core.wire import CLOCK_DRIFT
 from effects.models import Clock
 from effects.store.connecting import using
 from effects.store.database import Database, Reading
 
 _MISSED_TICKS = 3
-_READING_LASTS, _CLOCK_DRIFT = 1.0, 1e-3
+_READING_LASTS = 1.0
 
 _latest = (0.0, -math.inf)
 
@@ -26,7 +27,7 @@ def database_time() -> float:
     then, read_at = _latest
     if (elapsed := time.monotonic() - read_at) > _READING_LASTS:
         return noted(using(lambda database: database.read())).now
-    return then + elapsed * (1 - _CLOCK_DRIFT)
+    return then + elapsed * (1 - CLOCK_DRIFT)
 
 
 def tick_seconds() -> float:
