@@ -15,6 +15,7 @@ Task = TypeVar("Task")
 Done = TypeVar("Done")
 
 BUSY_POLL_SECONDS = 0.25
+_STARTING_SECONDS = 0.0005
 
 
 class Work(Protocol[Task, Done]):
@@ -60,6 +61,8 @@ class Pump(Generic[Task, Done]):
                 return
             with suppress(Empty):
                 self._bell.get(timeout=min(idle_poll, BUSY_POLL_SECONDS) if self._held else idle_poll)
+                while not self._tasks.empty():  # Steps that are quick then share a transaction.
+                    time.sleep(_STARTING_SECONDS)
                 while True:
                     self._bell.get_nowait()
 

@@ -1,7 +1,7 @@
 """Loading and saving books. A process keeps those of live runs, and reads only what others have written since."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cachetools import LRUCache
 
@@ -25,17 +25,23 @@ _kept: LRUCache[str, Book] = LRUCache(_CACHE_BYTES, _bytes_held)
 _lock = threading.Lock()
 
 
-def load(database: Database, runs: Iterable[Run]) -> dict[str, Book]:
-    """The books of runs that are locked. They leave the cache, so one that is changed but not committed is lost."""
-    books, since = {}, {}
+def take(run_ids: Iterable[str], scope: str | None) -> dict[str, Book]:
+    """They leave the cache, so a book that is changed but not committed is lost."""
     with _lock:
-        for run in runs:
-            book = _kept.pop(run.id, None)
-            if book is None or book.run.opened_at != run.opened_at or book.run.revision > run.revision:
-                book, since[run.id] = Book(run), -1
-            elif book.run.revision < run.revision:
-                book.run, since[run.id] = run, book.run.revision
-            books[run.id] = book
+        known = [run_id for run_id in run_ids if run_id in _kept and scope in (None, _kept[run_id].run.scope)]
+        return {run_id: _kept.pop(run_id) for run_id in known}
+
+
+def load(database: Database, runs: Iterable[Run], taken: Mapping[str, Book]) -> dict[str, Book]:
+    """The books of runs that are locked: those that were taken, brought up to date, or else read whole."""
+    books, since = {}, {}
+    for run in runs:
+        book = taken.get(run.id)
+        if book is None or book.run.opened_at != run.opened_at or book.run.revision > run.revision:
+            book, since[run.id] = Book(run), -1
+        elif book.run.revision < run.revision:
+            book.run, since[run.id] = run, book.run.revision
+        books[run.id] = book
     if since:
         for row in database.members(since):
             if type(row) is Effect:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-import msgspec
 from django.conf import settings
 from django.db import transaction
 
@@ -13,11 +12,14 @@ from effects.core.batch import Batch
 from effects.core.commands import Command, Open
 from effects.core.dispatch import Offer
 from effects.core.errors import InvalidRequest, NotFound
+from effects.core.leases import FOREVER
 from effects.core.points import reached
 from effects.core.rows import Run
 from effects.store import books, controls, uptime
 from effects.store.database import Database
 from effects.store.tables import Rows
+
+_NO_KEYS = machine.Needs(set(), FOREVER)
 
 
 class Committed(NamedTuple):
@@ -30,36 +32,32 @@ def commit(
     database: Database, commands: Sequence[Command], scope: str | None, offer: Offer | None, due: Collection[str]
 ) -> Committed:
     """The offer is filled from the runs that the commands name, and from those in `due` that nobody has locked."""
-    with database.transaction():
-        if offer:
-            offer = controls.narrow(offer, commands) if controls.exist(database) else msgspec.structs.replace(offer)
-        named = dict.fromkeys(command.run for command in commands)
-        runs = database.lock_runs(list(named)) if named else []
-        if wanted := [run_id for run_id in due if run_id not in named]:
-            runs += database.lock_runs(wanted, skip_locked=True)
+    named = dict.fromkeys(command.run for command in commands)
+    if_free = [run_id for run_id in due if run_id not in named]
+    taken = books.take([*named, *if_free], scope)
+    # If every run is known, keys are locked in the same round trip. Locking only some of them would risk deadlock.
+    foreseen = machine.needs(taken, commands) if len(taken) == len(named) + len(if_free) else _NO_KEYS
+    with database.batch():
+        runs, reading = database.lock(list(named), if_free, foreseen)
         refusals = {} if scope is None else _outside(scope, commands, runs)
         allowed = [command for place, command in enumerate(commands) if place not in refusals]
-        open_books = books.load(database, [run for run in runs if scope in (None, run.scope)])
-
-        keys, since = machine.needs(open_books, allowed)
-        if keys:
-            database.lock_keys(keys)
-        reading = uptime.noted(database.read(keys, since))
+        open_books = books.load(database, [run for run in runs if scope in (None, run.scope)], taken)
+        needs = machine.needs(open_books, allowed)
+        if needs != foreseen:
+            _, reading = database.lock((), (), needs)
         batch = Batch(
             open_books,
-            now=reading.now,
+            now=uptime.noted(reading).now,
             downtime=uptime.downtime(reading),
             heartbeat_timeout=settings.QUIESCE_HEARTBEAT_TIMEOUT,
-            keys=keys,
+            keys=needs.keys,
             leases=reading.leases,
         )
-        applied = machine.apply(batch, allowed, offer)
+        applied = machine.apply(batch, allowed, offer and controls.left_of(offer, ()))  # A copy, for a second try.
         if saved := books.changes(batch):
             database.save(saved)
             reached("store.before_commit")
-        transaction.on_commit(lambda: books.keep(open_books.values()))
-    if saved:
-        reached("store.after_commit")
+    transaction.on_commit(lambda: books.keep(open_books.values()))
     for place, refusal in refusals.items():
         applied.answers.insert(place, refusal)
     return Committed(applied, batch, saved)

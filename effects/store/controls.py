@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from effects.core.commands import Command, Snapshot, Working
-from effects.core.dispatch import Offer
+from effects.core.dispatch import Assignment, Offer
 from effects.core.words import Mode, Step
 from effects.models import Effect, ToolControl
 from effects.store.database import Database
@@ -32,3 +32,9 @@ def narrow(offer: Offer, commands: Sequence[Command]) -> Offer:
     return Offer(
         offer.worker, {tool: known for tool, known in offer.tools.items() if room.get(tool, 1) > 0}, free, room
     )
+
+
+def left_of(offer: Offer, claimed: Sequence[Assignment]) -> Offer:
+    used = Counter(work.tool for work in claimed)
+    room = {tool: free - used[tool] for tool, free in offer.room.items()}
+    return Offer(offer.worker, offer.tools, offer.free - len(claimed), room)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from django.db import DatabaseError
 
 from effects.core.batch import ScopedKey
+from effects.core.machine import Needs
 from effects.core.rows import Lease, Member, Run
 from effects.store.tables import Rows
 
@@ -27,6 +28,9 @@ class Reading(NamedTuple):
 class Database(Protocol):
     def transaction(self) -> AbstractContextManager[Any]: ...
 
+    def batch(self) -> AbstractContextManager[Any]:
+        """A cheaper transaction, in which the ORM must not be used."""
+
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         """For a statement that both databases understand."""
 
@@ -38,11 +42,10 @@ class Database(Protocol):
 
     def runs(self, ids: Collection[str]) -> list[Run]: ...
 
-    def lock_runs(self, ids: Collection[str], skip_locked: bool = False) -> list[Run]: ...
+    def lock(self, runs: Collection[str], if_free: Collection[str], needs: Needs) -> tuple[list[Run], Reading]:
+        """Lock the runs, those of `if_free` that nobody else has, and then the keys. Each goes in sorted order."""
 
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         """The rows of each run that were written after its given revision, effects in order of `seq`."""
-
-    def lock_keys(self, keys: Collection[ScopedKey]) -> None: ...
 
     def save(self, rows: Rows) -> None: ...

@@ -1,20 +1,22 @@
 """The store on PostgreSQL. Rows travel as one JSON text a table, which is far cheaper than adapting each value."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import chain
 from typing import Any
 from zlib import crc32
 
 import msgspec
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
-from psycopg import RawCursor
+from psycopg.errors import NotNullViolation
 
 from effects.core.batch import ScopedKey
+from effects.core.machine import Needs
 from effects.core.rows import Member, Run
 from effects.store.database import Conflict, Reading
+from effects.store.statements import Statements
 from effects.store.tables import LEASES, MEMBERS, RUNS, Rows, Table
 
 SESSION = """
@@ -76,65 +78,87 @@ def _defaults(table: Table) -> str:
         for field in msgspec.structs.fields(table.row)
         if not field.required
     }
-    return f"json_populate_record(NULL::{table.name}, '{_json(values)}')"
+    return f"json_populate_record(NULL::{table.name}, '{_json(values).decode()}')"
 
 
 @cache
 def _upsert(tables: tuple[Table, ...]) -> str:
-    writes = [
-        f"{table.name}_rows AS (INSERT INTO {table.name} ({table.column_list}) SELECT {table.column_list} "
+    """The runs go first, since a revision that is out of step must be noticed before any other constraint."""
+    runs, *others = (
+        f"INSERT INTO {table.name} ({table.column_list}) SELECT {table.column_list} "
         f"FROM json_populate_recordset({_defaults(table)}, ${number}) {table.on_conflict}"
-        + (" WHERE effects_run.revision = excluded.revision - 1 RETURNING 1)" if table is RUNS else ")")
         for number, table in enumerate(tables, 1)
-    ]
-    return f"WITH {', '.join(writes)} SELECT count(*) FROM effects_run_rows"
+    )
+    writes = ", ".join(f"write_{number} AS ({write})" for number, write in enumerate(others))
+    return f"WITH {writes} {runs}" if writes else runs
 
 
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+_json = msgspec.json.encode
 
 
 class PostgreSQL:
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
-        connection.ensure_connection()
-        self._cursor = RawCursor(connection.connection)
-        self._as_djangos_errors = connection.wrap_database_errors
+        self._connection, self._statements = connection, Statements(connection)
 
     def transaction(self) -> AbstractContextManager[Any]:
         return transaction.atomic()
 
-    def query(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
-        with self._as_djangos_errors:
-            return self._cursor.execute(sql, parameters, prepare=True).fetchall()
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """BEGIN travels with the first statement, and COMMIT with the last."""
+        try:
+            if self._connection.in_atomic_block:
+                with transaction.atomic():
+                    yield
+                    self._statements.send()
+                return
+            self._statements.begin()
+            try:
+                yield
+                self._statements.commit()
+            except BaseException:
+                self._statements.roll_back()
+                raise
+        except IntegrityError as error:
+            if isinstance(error.__cause__, NotNullViolation) and error.__cause__.diag.column_name == "revision":
+                raise Conflict from error
+            raise
+
+    def query(self, sql: str, *parameters: bytes | float) -> list[tuple[Any, ...]]:
+        self._statements.queue(sql, *parameters)
+        return self._statements.send()[-1]
 
     def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
-        [(now, listening_at, downtime, leases)] = self.query(_CLOCK_AND_LEASES, _json(keys), float(since))
-        return Reading(now, listening_at, downtime, _DECODERS[LEASES](leases))
+        return _reading(*self.query(_CLOCK_AND_LEASES, _json(keys), since)[0])
 
     def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
         offered = [(tool, version) for tool, versions in tools.items() for version in versions]
         return [run_id for (run_id,) in self.query(_DUE, _json(offered), limit)]
 
     def runs(self, ids: Collection[str]) -> list[Run]:
-        return self._rows(RUNS, _RUNS, _json(ids))
+        runs: list[Run] = _DECODERS[RUNS](self.query(_RUNS, _json(ids))[0][0])
+        return runs
 
-    def lock_runs(self, ids: Collection[str], skip_locked: bool = False) -> list[Run]:
-        return self._rows(RUNS, _LOCK_FREE_RUNS if skip_locked else _LOCK_RUNS, _json(ids))
+    def lock(self, runs: Collection[str], if_free: Collection[str], needs: Needs) -> tuple[list[Run], Reading]:
+        wanted = [(sql, ids) for sql, ids in ((_LOCK_RUNS, runs), (_LOCK_FREE_RUNS, if_free)) if ids]
+        for sql, ids in wanted:
+            self._statements.queue(sql, _json(ids))
+        if len(needs.keys) > _MOST_KEY_LOCKS:
+            self._statements.queue(f"SELECT pg_advisory_xact_lock({_ALL_KEYS_LOCK}, 0)")
+        elif needs.keys:
+            hashes = {crc32(f"{scope}:{key}".encode()) >> 1 for scope, key in needs.keys}
+            self._statements.queue(_LOCK_KEYS, _json(sorted(hashes)))
+        self._statements.queue(_CLOCK_AND_LEASES, _json(needs.keys), needs.since)
+        results = [row for [row] in self._statements.send()]
+        return [run for (text,) in results[: len(wanted)] for run in _DECODERS[RUNS](text)], _reading(*results[-1])
 
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         [texts] = self.query(_MEMBERS, _json(since))
         return chain.from_iterable(_DECODERS[table](text) for table, text in zip(MEMBERS, texts, strict=True))
 
-    def lock_keys(self, keys: Collection[ScopedKey]) -> None:
-        if len(keys) > _MOST_KEY_LOCKS:
-            self.query(f"SELECT pg_advisory_xact_lock({_ALL_KEYS_LOCK}, 0)")
-        else:
-            self.query(_LOCK_KEYS, _json(sorted({crc32(f"{scope}:{key}".encode()) >> 1 for scope, key in keys})))
-
     def save(self, rows: Rows) -> None:
-        [(runs_saved,)] = self.query(_upsert(tuple(rows)), *map(_json, rows.values()))
-        if runs_saved != len(rows[RUNS]):
-            raise Conflict
+        self._statements.queue(_upsert(tuple(rows)), *map(_json, rows.values()))
 
-    def _rows(self, table: Table, sql: str, *parameters: object) -> list[Any]:
-        return _DECODERS[table](self.query(sql, *parameters)[0][0])
+
+def _reading(now: float, listening_at: float | None, downtime: float | None, leases: str) -> Reading:
+    return Reading(now, listening_at, downtime, _DECODERS[LEASES](leases))

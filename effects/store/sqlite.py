@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from effects.core.batch import ScopedKey
+from effects.core.machine import Needs
 from effects.core.rows import Member, Run
 from effects.store.database import Reading
 from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows, Table
@@ -70,6 +71,8 @@ class SQLite:
                 transaction.on_commit(stack.close)  # Before the other hooks, which may want a turn of their own.
                 yield
 
+    batch = transaction
+
     def query(self, sql: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[tuple[Any, ...]]:
         with self._as_djangos_errors:
             found: list[tuple[Any, ...]] = self._raw.execute(sql, parameters).fetchall()
@@ -86,15 +89,12 @@ class SQLite:
     def runs(self, ids: Collection[str]) -> list[Run]:
         return self._rows(RUNS, _RUNS, _json(ids))
 
-    def lock_runs(self, ids: Collection[str], skip_locked: bool = False) -> list[Run]:
-        return self.runs(ids)
+    def lock(self, runs: Collection[str], if_free: Collection[str], needs: Needs) -> tuple[list[Run], Reading]:
+        return self.runs([*runs, *if_free]), self.read(*needs)
 
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         wanted = _json(since)
         return chain.from_iterable(self._rows(table, sql, wanted) for table, sql in _MEMBERS.items())
-
-    def lock_keys(self, keys: Collection[ScopedKey]) -> None:
-        pass
 
     def save(self, rows: Rows) -> None:
         with self._as_djangos_errors:

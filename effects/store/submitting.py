@@ -16,9 +16,10 @@ from effects.core.commands import Command, Sweep
 from effects.core.dispatch import Assignment, Offer
 from effects.core.errors import LedgerUnavailable
 from effects.core.machine import Applied
+from effects.core.points import reached
 from effects.core.words import LeaseStatus
 from effects.store import committing, controls
-from effects.store.connecting import using
+from effects.store.connecting import taking_turns, using
 from effects.store.database import Conflict, Database
 from effects.store.tables import EFFECTS, LEASES, Rows
 
@@ -32,7 +33,14 @@ def submit(commands: Sequence[Command], *, scope: str | None = None, offer: Offe
 
     With a `scope`, other scopes' runs do not exist. If the database fails, this raises and the commands may be resent.
     """
-    due = using(partial(_due, offer=offer)) if offer else []
+    if offer and using(controls.exist):
+        with taking_turns():
+            return _submit(commands, scope, controls.narrow(offer, commands))
+    return _submit(commands, scope, offer)
+
+
+def _submit(commands: Sequence[Command], scope: str | None, offer: Offer | None) -> Applied:
+    due = using(partial(_due, offer=offer)) if offer and offer.free > 0 else []
     if not commands and not due:
         return Applied([], [])
     try:
@@ -50,10 +58,7 @@ def wake_waiters(keys: Collection[ScopedKey]) -> None:
 
 
 def _due(database: Database, offer: Offer) -> list[str]:
-    if controls.exist(database):
-        with database.transaction():
-            offer = controls.narrow(offer, ())
-    return list(dict.fromkeys(database.due(offer.tools, offer.free))) if offer.free > 0 else []
+    return list(dict.fromkeys(database.due(offer.tools, offer.free)))
 
 
 def _commit(commands: Sequence[Command], scope: str | None, offer: Offer | None, due: Collection[str]) -> Applied:
@@ -71,7 +76,7 @@ def _run_by_run(commands: Sequence[Command], scope: str | None, offer: Offer | N
     answers: dict[int, Answer] = {}
     assignments: list[Assignment] = []
     for run_id, own in places.items():
-        rest = offer and Offer(offer.worker, offer.tools, offer.free - len(assignments))
+        rest = offer and controls.left_of(offer, assignments)
         try:
             applied = _commit([commands[place] for place in own], scope, rest, [run_id])
         except _OUTAGES:
@@ -88,6 +93,7 @@ def _run_by_run(commands: Sequence[Command], scope: str | None, offer: Offer | N
 
 def _announce(batch: Batch, saved: Rows) -> None:
     """All of this is only for speed: the sweeper finds whatever a crash here leaves behind."""
+    reached("store.after_commit")
     if any(effect.due_at is not None and effect.due_at <= batch.now for effect in saved.get(EFFECTS, ())):
         jobs.wake(jobs.STEPS)
     if any(event.unannounced and event.type != "run.finished" for event in batch.events):

@@ -26,6 +26,9 @@ class Table:
         for column in may_be_unchanged:
             new = values[column]
             values[column] = f"CASE {new} WHEN '{UNCHANGED}' THEN {self.name}.{column} ELSE {new} END"
+        if row is rows.Run:
+            # A run that is being opened has no row to lock. If another transaction opened it first, NOT NULL objects.
+            values["revision"] = f"CASE {self.name}.revision WHEN excluded.revision - 1 THEN excluded.revision END"
         changes = ", ".join(f'"{column}" = {value}' for column, value in values.items())
         self.on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}" if key else ""
 

@@ -102,7 +102,7 @@ def postgresql(url: str) -> dict[str, Any]:
         )
     # A server that vanishes closes no connection, and the kernel alone would wait on one for up to two hours.
     noticing_loss = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
-    options = {"prepare_threshold": 2, **noticing_loss, **config.get("OPTIONS", {})}
+    options = {**noticing_loss, **config.get("OPTIONS", {})}
     return {"CONN_MAX_AGE": None, **config, "OPTIONS": options}
 
 
