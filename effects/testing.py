@@ -71,7 +71,7 @@ class _Server:
     def note_tool(self, tool: Tool[..., Any]) -> None:
         self.tools[tool.name] = tool
 
-    def send(self, commands: Sequence[bytes]) -> wire.Response:
+    def send(self, commands: Sequence[bytes], once_sent: object = None) -> wire.Response:
         decoded = [wire.decode_command(text) for text in commands]
         valid = [Describe(c.run) if isinstance(c, wire.Watch) else c for c in decoded if isinstance(c, Command)]
         answers = iter(self.apply(valid))

@@ -11,6 +11,7 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -29,6 +30,7 @@ _encode = msgspec.json.Encoder().encode
 _BATCH_BYTES = limits.REQUEST_BYTES // 4
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 _IDLE_SECONDS = 5.0
+_NEVER_HALVED = 32
 
 _channels: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
@@ -93,30 +95,39 @@ class Channel:
                 logger.warning("The ledger was not told how some calls or runs ended. %s", last.failure)
 
     def _send_while_busy(self) -> None:
+        """Callers wake once the next request is out. Sooner, they would hold the GIL while the ledger idled."""
         pause = _FIRST_PAUSE
-        while batch := self._next_batch():
+        answered: list[Reply] = []
+        while batch := self._next_batch(len(answered)):
             sent_at = time.monotonic()
             for reply in batch:
                 reply.sent_at = sent_at
             try:
                 reached("client.before_send")
-                response = self.transport.send([reply.text for reply in batch])
+                response = self.transport.send([reply.text for reply in batch], partial(wake, answered))
                 reached("client.after_send")
             except Exception as error:
+                wake(answered)
                 self._put_back(batch, error if isinstance(error, LedgerUnavailable) else LedgerUnavailable(repr(error)))
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(pause * 2, _LONGEST_PAUSE)
             else:
+                wake(answered)
                 self._deliver(batch, response)
-                pause = _FIRST_PAUSE
+                answered, pause = batch, _FIRST_PAUSE
+                if not self._queue:
+                    wake(answered)
+                    answered = []
 
-    def _next_batch(self) -> list[Reply]:
+    def _next_batch(self, just_answered: int) -> list[Reply]:
         with self._lock:
             if not self._queue:
                 self._arrived.wait(_IDLE_SECONDS)
+            # Many callers go as two halves, so that one is at work while the ledger records the other.
+            most = min(max((len(self._queue) + just_answered) // 2, _NEVER_HALVED), limits.BATCH_COMMANDS)
             batch: list[Reply] = []
             room = self._batch_bytes
-            while self._queue and len(batch) < limits.BATCH_COMMANDS:
+            while self._queue and len(batch) < most:
                 room -= len(self._queue[0].text)
                 if room < 0 and batch:
                     break
@@ -131,7 +142,6 @@ class Channel:
             reply.answer = answer
             if reply.kept and type(answer) is Refused and not isinstance(reply.command, Abort):
                 logger.warning("The ledger refused a %s: %s", type(reply.command).__name__.lower(), answer.message)
-        wake(batch)
 
     def _put_back(self, batch: list[Reply], failure: LedgerUnavailable) -> None:
         self._failing_since = math.inf if isinstance(failure, Busy) else min(self._failing_since, batch[0].sent_at)

@@ -1,7 +1,7 @@
 """Carrying one batch of commands to the ledger over HTTP."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
@@ -31,8 +31,11 @@ class Denied(LedgerUnavailable):
 class Transport(Protocol):
     url: str
 
-    def send(self, commands: Sequence[bytes]) -> wire.Response:
-        """Raises `LedgerUnavailable`, after which the commands may or may not have been applied."""
+    def send(self, commands: Sequence[bytes], once_sent: Callable[[], None] = ...) -> wire.Response:
+        """Raises `LedgerUnavailable`, after which the commands may or may not have been applied.
+
+        It may call `once_sent` before it waits for the answer.
+        """
 
 
 class Http:
@@ -53,13 +56,19 @@ class Http:
         pool = urllib3.connection_from_url(self.url, maxsize=2, timeout=self._timeout, retries=False)
         return pool, urllib3.util.parse_url(self.url + wire.PATH).request_uri
 
-    def send(self, commands: Sequence[bytes]) -> wire.Response:
+    def send(self, commands: Sequence[bytes], once_sent: Callable[[], None] = lambda: None) -> wire.Response:
         from urllib3.exceptions import HTTPError
 
         body = b'{"commands":[%b]}' % b",".join(commands)
+
+        def upload() -> Iterator[bytes]:
+            yield body
+            once_sent()
+
+        headers = {**self._headers, "Content-Length": str(len(body))}
         try:
             pool, path = self._pool_of(os.getpid())
-            response = pool.urlopen("POST", path, body, self._headers, redirect=False)
+            response = pool.urlopen("POST", path, upload(), headers, redirect=False)
             if response.status == 200:
                 return _decode(response.data)
         except (HTTPError, msgspec.DecodeError) as error:
