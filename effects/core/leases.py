@@ -28,10 +28,13 @@ def first_in_line(leases: Iterable[Lease]) -> list[str]:
     """Of the runs that await these keys, those that no lease among these keeps waiting, oldest first."""
     ahead: dict[tuple[str, str], bool] = {}  # Whether any lease ahead on the key is exclusive.
     blocked: dict[str, bool] = {}
-    for lease in sorted(leases, key=lambda lease: (lease.queued_at or 0, lease.run_id)):
+    for lease in sorted(
+        leases, key=lambda lease: (lease.status is LeaseStatus.AWAITED, lease.queued_at or 0, lease.run_id)
+    ):
         key = lease.scope, lease.key
-        if lease.status is LeaseStatus.AWAITED:
-            blocked[lease.run_id] = blocked.get(lease.run_id) or (key in ahead and (ahead[key] or lease.exclusive))
+        if lease.queued_at is not None:
+            behind = lease.status is LeaseStatus.AWAITED and key in ahead and (ahead[key] or lease.exclusive)
+            blocked[lease.run_id] = blocked.get(lease.run_id) or behind
         ahead[key] = ahead.get(key) or lease.exclusive
     return [run_id for run_id, waits in blocked.items() if not waits]
 
@@ -70,8 +73,9 @@ def take_all_or_queue(batch: Batch, book: Book, calls: list[Effect]) -> None:
         run.waiting = batch.queues_moved = True
         for key, exclusive in wanted.items():
             lease = _lease(book, key)
-            lease.status, lease.exclusive, lease.queued_at = LeaseStatus.AWAITED, exclusive, queued_at
-            lease.matters_until = FOREVER
+            lease.queued_at, lease.matters_until = queued_at, FOREVER
+            if lease.status is not LeaseStatus.HELD:  # After a restore, a later call in doubt may hold it already.
+                lease.status, lease.exclusive = LeaseStatus.AWAITED, exclusive
             _publish(batch, book, lease)
         batch.emit(book, "run.waiting", data={"keys": list(wanted)})
 
@@ -80,7 +84,7 @@ def leave_queues(batch: Batch, book: Book) -> None:
     if book.run.waiting:
         book.run.waiting = False
         for lease in book.leases.values():
-            if lease.status is LeaseStatus.AWAITED:
+            if lease.queued_at is not None:
                 _refresh(batch, book, lease)
 
 
@@ -97,14 +101,14 @@ def _lease(book: Book, key: str) -> Lease:
 
 
 def _refresh(batch: Batch, book: Book, lease: Lease) -> None:
-    before = (lease.status, lease.exclusive, lease.provisional_since)
+    before = (lease.status, lease.exclusive, lease.provisional_since, lease.queued_at)
     oldest = book.first(book.leased[lease.key])
     lease.queued_at = None
     lease.status = LeaseStatus.HELD if oldest else LeaseStatus.RELEASED
     lease.exclusive = not oldest or any(effect.leased for effect in book.newest_first(book.exclusive[lease.key]))
     lease.provisional_since = _provisional_since(book, lease.key) if oldest else None
     lease.matters_until = FOREVER if oldest else lease.undone_until
-    if before != (lease.status, lease.exclusive, lease.provisional_since):
+    if before != (lease.status, lease.exclusive, lease.provisional_since, None):
         batch.queues_moved |= oldest is None
         _publish(batch, book, lease)
 

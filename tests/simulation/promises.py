@@ -58,6 +58,7 @@ class Judge:
         self.actions_taken = set()
         self.announced = set()
         self.reported = set()
+        self.arrived = set()
         self.refused = set()  # Effects that nobody may try to undo until a person says so.
         self.accepted_once = set()  # Effects that have been committed or become leftovers.
         self.removed_by_others = set()
@@ -106,7 +107,10 @@ class Judge:
 
     def on_end(self, flight):
         name = flight.mark.id
-        if flight.accepted and not flight.undo and name not in self.late:
+        deduplicated = flight.mark.traits.idempotent and name in self.arrived
+        if flight.accepted and not flight.undo:
+            self.arrived.add(name)
+        if flight.accepted and not flight.undo and name not in self.late and not deduplicated:
             self._check_nothing_provisional_beneath(flight.mark)
         if flight.accepted:
             self._check_run(run_of(name))
@@ -311,7 +315,7 @@ class Judge:
                 raise Violation(NOTHING_WAITS_UNSEEN, run.id, f"{run.id} is open, and no timer would find it abandoned")
             return
         moving = any(effect.due_at is not None or (effect.running and run.due_at) for effect in saved.effects.values())
-        if not (moving or _open_cases(saved) or any(e.status is LeaseStatus.AWAITED for e in saved.leases.values())):
+        if not (moving or _open_cases(saved) or any(e.queued_at for e in saved.leases.values())):
             raise Violation(NOTHING_WAITS_UNSEEN, run.id, f"{run.id} is {run.status}, with nothing due and nobody told")
         if run.status is Status.ESCALATED and not _open_cases(saved):
             raise Violation(NOTHING_WAITS_UNSEEN, run.id, f"{run.id} is escalated, with no open escalation")

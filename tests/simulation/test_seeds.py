@@ -16,6 +16,7 @@ RARE_SEEDS = {
     9907: "a doubled call is fixed by hand, and its resend then lands as well",
     24127: "a shared link is withdrawn while the branch's next call on its key is in flight",
     27425: "a staged call lands twice, and must then be reported, not skipped",
+    156903: "after a restore, a run queues for a key that one of its calls in doubt still holds",
     509752: "a skipped call comes back in doubt and is removed, and the winner still lacks it",
 }
 
