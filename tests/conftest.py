@@ -27,6 +27,8 @@ def start_django_apart_from_any_real_ledger():
         os.environ["DATABASE_URL"] = "postgresql://postgres@127.0.0.1:1/postgres"  # The port is set once it runs.
     start_django(SCRATCH)
     os.environ.pop("DATABASE_URL", None)
+    del os.environ["DJANGO_SETTINGS_MODULE"]  # With it, xdist's workers would load settings before this function ran.
+    assert settings.DATABASES["default"]["ENGINE"].startswith(f"django.db.backends.{DATABASE}")
 
 
 start_django_apart_from_any_real_ledger()
