@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import os
 import threading
 import time
@@ -60,8 +61,13 @@ class Pause(NamedTuple):
 
     @classmethod
     def after(cls, began: float) -> "Pause":
-        """Before asking again: a fraction of the wait so far, so that polling adds little to any wait."""
-        return cls(min(max((time.monotonic() - began) / 6, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+        """Before asking again: a fraction of the wait so far, so that polling adds little to any wait.
+
+        Pauses end on a shared beat, so that many waiters ask in one request.
+        """
+        now = time.monotonic()
+        beat = 2.0 ** round(math.log2(min(max((now - began) / 6, _SHORTEST_PAUSE), _LONGEST_PAUSE)))
+        return cls(beat - now % beat)
 
     def block(self) -> None:
         time.sleep(self.seconds)
