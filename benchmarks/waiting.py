@@ -21,6 +21,15 @@ def slow_undos(bench: Bench) -> Iterator[Row]:
 
 
 def one_key(bench: Bench) -> Iterator[Row]:
+    rounds = sorted(_one_key_round(bench) for _ in range(bench.rounds))
+    ratio, detail, _ = rounds[len(rounds) // 2]
+    in_order = all(oldest_first for *_, oldest_first in rounds)
+    detail += f", {'oldest first' if in_order else 'OUT OF ORDER'}. Rounds: {rounds[0][0]:.2f} to {rounds[-1][0]:.2f}"
+    row = at_least(f"Other keys' rate while {WAITERS} runs want one", ratio, 0.8, detail)
+    yield row._replace(met=row.met and in_order)
+
+
+def _one_key_round(bench: Bench) -> tuple[float, str, bool]:
     with (
         bench.ledger() as stack,
         multiprocessing.get_context("spawn").Manager() as shared,
@@ -41,9 +50,5 @@ def one_key(bench: Bench) -> Iterator[Row]:
         sum(began <= at < ended for at in ended_at) / (ended - began)
         for began, ended in ((calm_from, calm_until), (line.began_at, line.ended_at))
     )
-    order = "oldest first" if line.oldest_first else "OUT OF ORDER"
-    detail = (
-        f"{contended:.0f} against {calm:.0f} runs/s. All committed in {line.ended_at - line.began_at:.0f} s, {order}"
-    )
-    row = at_least(f"Other keys' rate while {WAITERS} runs want one", contended / calm, 0.8, detail)
-    yield row._replace(met=row.met and line.oldest_first)
+    detail = f"{contended:.0f} against {calm:.0f} runs/s. All committed in {line.ended_at - line.began_at:.0f} s"
+    return contended / calm, detail, line.oldest_first

@@ -13,17 +13,17 @@ from escalations.overview.following import rows
 KEYS_LISTED = 8
 UNDER_WAY = [status for status in Status if status not in ENDINGS and status is not Status.ESCALATED]
 _CONTENDED = f"""
-    SELECT top.*, (
-        SELECT run_id FROM effects_lease lease
-        WHERE lease.key = top.key AND lease.scope = top.scope AND matters_until >= %s AND status = 'held'
-        ORDER BY matters_until LIMIT 1
-    ) FROM (
+    SELECT top.*, holder.id, holder.name, holder.status FROM (
         SELECT scope, key, sum(waits) AS waiting, sum(calls) AS staged, max(at) AS last_at FROM (
             SELECT scope, key, 1 AS waits, 0 AS calls, queued_at AS at FROM effects_lease WHERE queued_at IS NOT NULL
             UNION ALL
             SELECT scope, key, 0, calls, at FROM escalations_contention WHERE at >= %s
         ) contention GROUP BY scope, key ORDER BY waiting DESC, staged DESC, last_at DESC LIMIT {KEYS_LISTED}
-    ) top ORDER BY waiting DESC, staged DESC, last_at DESC
+    ) top LEFT JOIN effects_run holder ON holder.id = (
+        SELECT run_id FROM effects_lease lease
+        WHERE lease.key = top.key AND lease.scope = top.scope AND matters_until >= %s AND lease.status = 'held'
+        ORDER BY matters_until LIMIT 1
+    ) ORDER BY top.waiting DESC, staged DESC, last_at DESC
 """
 
 
@@ -55,9 +55,9 @@ def runs_under_way() -> dict[str, int]:
 
 
 def contended_keys(since: float) -> list[ContendedKey]:
-    found = rows(_CONTENDED, [FOREVER, since])
-    holders = Run.objects.only("name", "status").in_bulk({row[-1] for row in found} - {None})
     return [
-        ContendedKey(scope, key, waiting, staged, datetime.fromtimestamp(at, UTC), holders.get(holder))
-        for scope, key, waiting, staged, at, holder in found
+        ContendedKey(
+            scope, key, waits, calls, datetime.fromtimestamp(at, UTC), run and Run(id=run, name=name, status=status)
+        )
+        for scope, key, waits, calls, at, run, name, status in rows(_CONTENDED, [since, FOREVER])
     ]
