@@ -35,7 +35,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
 
 @click.command(context_settings={"show_default": True})
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--seconds", type=click.FloatRange(2), default=10, help="How long each round is timed.")
+@click.option("--seconds", type=click.FloatRange(2), default=6, help="How long each round is timed.")
 @click.option("--rounds", type=click.IntRange(1), default=3, help="How many rounds a median is taken from.")
 @click.option("--effects", type=click.IntRange(400_000), default=1_000_000, help="The size of the large ledger.")
 @click.option("--runs", type=click.IntRange(1000), default=100_000, help="How many runs memory is watched over.")
