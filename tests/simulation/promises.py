@@ -177,7 +177,9 @@ class Judge:
         if decision.action in (Action.RETRY, Action.HAPPENED):
             self.refused.discard(effect.id)
         elif decision.action is Action.FIXED:
-            self.world.set_by_hand(self.marks[effect.id], present=effect.fate not in _SAID_TO_BE_GONE)
+            # An outcome later in the same batch may have made it a stray again.
+            removed = effect.fate in _SAID_TO_BE_GONE or (effect.fate is Fate.STRAY and effect.corrects is None)
+            self.world.set_by_hand(self.marks[effect.id], present=not removed)
 
     # The promises.
 
