@@ -76,13 +76,14 @@ def _describe(tools: registry.Tools) -> None:
             version=tool.version,
             description=storable(cleandoc(tool.__doc__ or "")),
             parameters=json.dumps(tool.parameters),
+            signature=tool.declaration,
             redact=sorted(tool.options.redact),
             traits=msgspec.to_builtins(tool.traits),
             approvers=tool.options.approvers,
         )
         for name, tool in sorted(tools.items())
     ]
-    changing = ["description", "parameters", "redact", "traits", "approvers"]
+    changing = ["description", "parameters", "signature", "redact", "traits", "approvers"]
     models.Tool.objects.bulk_create(
         described, update_conflicts=True, unique_fields=["name", "version"], update_fields=changing
     )
@@ -91,7 +92,7 @@ def _describe(tools: registry.Tools) -> None:
 @contextmanager
 def _present(shift: Shift) -> Iterator[None]:
     """Show this worker and its tools on the overview for as long as the block lasts."""
-    row = models.Worker(name=shift.name, tools=shift.versions)
+    row = models.Worker(name=shift.name, tools=shift.versions, signatures=shift.signatures)
     leaving = threading.Event()
 
     def stay() -> None:

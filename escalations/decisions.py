@@ -83,11 +83,15 @@ def _command(choice: Choice, case: Escalation | None, tools: Catalogue, by: str)
         raise StaleDecision(f"The escalation changed after revision {choice.revision}; it is at {case.revision}.")
     if choice.skip and choice.action is not Action.SKIP:
         raise InvalidRequest(f"'{choice.action}' skips no calls. Leave out 'skip'.")
-    proposed, edited = correctives.read(case.effect.proposal), None
+    proposed, edited, signature = correctives.read(case.effect.proposal), None, ""
     if draft := choice.corrective:
         if choice.action not in _TAKES_A_CORRECTIVE:
             raise InvalidRequest(f"'{choice.action}' takes no corrective. Use 'propose' or 'approve'.")
-        edited = correctives.compose(case.effect, draft, tools.find(draft.tool, draft.version, proposed))
+        tool = tools.find(draft.tool, draft.version, proposed)
+        edited = correctives.compose(case.effect, draft, tool)
+        # Editing its arguments must not move a corrective to another team's tool of the same name.
+        same_tool = proposed and (proposed.tool, proposed.version) == (tool.name, tool.version)
+        signature = case.effect.proposal_signature if same_tool else tool.signature
         if edited is None and choice.action is Action.PROPOSE:
             raise InvalidRequest("That is the corrective that is already proposed.")
     return Decide(
@@ -98,6 +102,7 @@ def _command(choice: Choice, case: Escalation | None, tools: Catalogue, by: str)
         by=by,
         note=_text(choice.note),
         proposal=edited,
+        signature=signature,
         approvals=tools.approvals(case.effect, correctives.read(edited.json) if edited else proposed),
         skip=list(choice.skip),
     )

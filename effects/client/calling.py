@@ -77,6 +77,7 @@ def _mutate(tool: "Tool[..., Any]", branch: "Branch", given: dict[str, Any]) -> 
         args=payload,
         actor=branch.channel.actor,
         origin=origin and fingerprint(origin),
+        signature=tool.declaration,
     )
     if not request.keys:
         run.unkeyed = UnkeyedSpeculativeEffect(f"{tool.name} changes the world but has no key. Give it one with key=.")

@@ -49,6 +49,7 @@ def effect(
     wait: float | None = ...,
     idempotent: bool = ...,
     repeatable: bool = ...,
+    may_vanish: bool = ...,
     same: str | Iterable[str] | None = ...,
     not_applied: type[BaseException] | Iterable[type[BaseException]] = ...,
     redact: str | Iterable[str] = ...,

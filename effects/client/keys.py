@@ -36,6 +36,11 @@ class Keys:
             raise DeclarationError(f"The key of {tool} is not a valid template: {error}.") from None
         self.arguments |= {re.split(r"[.\[]", field)[0] for field in fields if field is not None}
 
+    def __str__(self) -> str:
+        if self._function:
+            return f"a function of ({', '.join(sorted(self.arguments))})"
+        return ", ".join(sorted(self._templates))
+
     def of(self, args: Mapping[str, Any], secrets: Collection[str] = ()) -> list[str]:
         try:
             keys = (

@@ -50,6 +50,10 @@ class Shift:
     def versions(self) -> dict[str, list[int]]:
         return {name: sorted({tool.version, *tool.options.accepts}) for name, tool in list(self._tools.items())}
 
+    @property
+    def signatures(self) -> dict[str, tuple[int, str]]:
+        return {name: (tool.version, tool.declaration) for name, tool in list(self._tools.items())}
+
     def exchange(self, finished: Sequence[Finished], free: int) -> list[Claim]:
         """In one transaction: report what has finished, vouch for the rest, and claim up to `free` more."""
         now, done = time.monotonic(), {claim for claim, _ in finished}
@@ -63,7 +67,7 @@ class Shift:
         free -= sum(isinstance(command, Snapshot) for _, command in finished)
         if not spoken and free <= 0:
             return []
-        offer = Offer(self.name, self.versions, free) if free > 0 else None
+        offer = Offer(self.name, self.versions, free, signatures=self.signatures) if free > 0 else None
         applied = self._submit([command for _, command in spoken], offer)
 
         self.held -= done

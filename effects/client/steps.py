@@ -136,14 +136,15 @@ class Attempt:
                 (args.unmasked or args.json, corrective.reason),
             )
         )
-        return Proposed(*self._about, Payload(shown, None if whole == shown else whole))
+        return Proposed(*self._about, Payload(shown, None if whole == shown else whole), signature=tool.declaration)
 
     def _prepare(self) -> Command:
         tool, codec = self._tool, self._tool.codecs.args
         values, args, secrets = codec.encode(codec.decode(self._work.args), self._secrets)
         if not (keys := tool.options.keys.of(values, secrets)):
             raise UnkeyedSpeculativeEffect(f"{tool.name} has no key, so it cannot be a corrective.")
-        return Prepared(*self._about, tool.traits, keys, args)
+        signature = tool.declaration if self._work.version == tool.version else ""
+        return Prepared(*self._about, tool.traits, keys, args, signature=signature)
 
     def _require_fresh_grant(self, point: str) -> None:
         if not self._may_start():

@@ -12,6 +12,7 @@ from effects.client import calling, flows
 from effects.client.errors import DeclarationError, NotApplied
 from effects.client.keys import Keys
 from effects.core.rows import Traits
+from effects.core.values import fingerprint, storable
 
 if TYPE_CHECKING:
     from effects.client.encoding import Arguments, Returned
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 Hook = TypeVar("Hook", bound=Callable[[Any], Any])
+
+_DECLARATION_CHARS = 200
 
 
 class Options(NamedTuple):
@@ -141,6 +144,13 @@ class Tool(Generic[P, R]):
     def parameters(self) -> dict[str, Any]:
         """A JSON Schema of its stored arguments. A tool made at run time may assign its own."""
         return self.codecs.args.schema()
+
+    @cached_property
+    def declaration(self) -> str:
+        """Its signature in the ledger, which tells it from another team's tool of the same name."""
+        stored = sorted(self.signature.parameters.keys() - self.options.inject.keys())
+        text = storable(f"{self.name}({', '.join(stored)}) on {self.options.keys}")
+        return text if len(text) <= _DECLARATION_CHARS else f"{text[:_DECLARATION_CHARS]}... {fingerprint(text)}"
 
     @cached_property
     def _positional(self) -> list[str]:

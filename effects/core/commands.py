@@ -85,6 +85,8 @@ class Call(Creates):
     """The model response that asked for the call. The same call from the same origin is a replay."""
     awaits: Id | None = None
     """The link that an earlier `pending` answer named."""
+    signature: Key | None = None
+    """The tool's parameters and key templates. A worker whose tool has another is not given the call."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -211,6 +213,7 @@ class Undone(AttemptCommand):
 class Proposed(AttemptCommand):
     proposal: Payload | None
     error: str = ""
+    signature: str = ""
 
 
 class Prepared(AttemptCommand):
@@ -220,6 +223,7 @@ class Prepared(AttemptCommand):
     keys: list[str] = []
     args: Payload | None = None
     error: str = ""
+    signature: str = ""
 
 
 # From the sweeper, people and the command line.
@@ -237,6 +241,8 @@ class Decide(Command):
     note: str = ""
     proposal: Payload | None = None
     """A `Proposal` as JSON, for `propose` and `approve`."""
+    signature: str = ""
+    """Of the proposal's tool."""
     approvals: int = 1
     """How many different people must approve."""
     skip: list[str] = []

@@ -99,7 +99,7 @@ def _is_edited(effect: Effect, decision: Decide) -> bool:
 
 
 def _propose(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
-    effect.proposed = True
+    effect.proposed, effect.proposal_signature = True, decision.signature
     effect.put("proposal", decision.proposal)
 
 
@@ -126,6 +126,7 @@ def _approve(batch: Batch, book: Book, stray: Effect, decision: Decide) -> None:
         mode=Mode.CORRECTIVE,
         tool=whole.tool,
         version=whole.version,
+        signature=stray.proposal_signature,
         traits=Traits(),
         keys=[],
         digest="",

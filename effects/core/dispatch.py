@@ -22,6 +22,22 @@ class Offer(Struct):
     free: int
     room: dict[str, int] = {}
     """How many more steps may run for each tool that is capped or paused."""
+    signatures: dict[str, tuple[int, str]] = {}
+    """The version that it declares of each tool, and that version's signature."""
+
+    def signature(self, tool: str, version: int) -> str:
+        """Empty for a version that it only accepts."""
+        declared, signature = self.signatures.get(tool, (0, ""))
+        return signature if declared == version else ""
+
+    def handles(self, tool: str, version: int, signature: str) -> bool:
+        """Two teams may each have a tool of one name, so signatures must agree wherever both are known."""
+        own = self.signature(tool, version)
+        return version in self.tools.get(tool, ()) and (own == signature or not own or not signature)
+
+    def listed(self) -> list[tuple[str, int, str]]:
+        """Each tool and version, with its signature."""
+        return [(tool, known, self.signature(tool, known)) for tool, each in self.tools.items() for known in each]
 
 
 class Assignment(Struct):
@@ -66,7 +82,7 @@ def _takeable(book: Book, offer: Offer, now: float) -> Iterator[Effect]:
 
 def _can_take(offer: Offer, effect: Effect, now: float) -> bool:
     due = effect.due_at is not None and effect.due_at <= now
-    return due and effect.version in offer.tools.get(effect.tool, ()) and offer.room.get(effect.tool, 1) > 0
+    return due and offer.handles(effect.tool, effect.version, effect.signature) and offer.room.get(effect.tool, 1) > 0
 
 
 def _assign(book: Book, effect: Effect, step: Step) -> Assignment:

@@ -88,7 +88,7 @@ def undone(batch: Batch, book: Book, command: Undone) -> Answer:
 
 def proposed(batch: Batch, book: Book, command: Proposed) -> Answer:
     if effect := _finish(book, command):
-        effect.proposed = True
+        effect.proposed, effect.proposal_signature = True, command.signature
         effect.put("proposal", command.proposal)
         effect.error = storable(command.error) or effect.error
     return DONE
@@ -105,7 +105,7 @@ def prepared(batch: Batch, book: Book, command: Prepared) -> Answer:
             corrective.error = error
             evidence.give_up(batch, book, corrective, Cause.FAILING)
         else:
-            corrective.keys, corrective.traits = command.keys, traits
+            corrective.keys, corrective.traits, corrective.signature = command.keys, traits, command.signature
             corrective.put("args", command.args)
             leases.set_leased(batch, book, corrective, True)
     return DONE

@@ -265,6 +265,7 @@ def _new_effect(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode
         mode=mode,
         tool=call.tool,
         version=call.version,
+        signature=call.signature or "",
         traits=call.traits,
         keys=call.keys,
         digest=call.digest,

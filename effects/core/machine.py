@@ -25,6 +25,8 @@ from effects.core.batch import Batch, ScopedKey
 from effects.core.book import Book
 from effects.core.errors import NotFound, SpeculativeEffectViolation
 from effects.core.leases import FOREVER
+from effects.core.rows import Lease
+from effects.core.values import WILDCARD
 
 _HANDLERS: dict[type[c.Command], Callable[[Batch, Book, Any], Answer]] = {
     c.Open: views.describe,
@@ -58,6 +60,14 @@ class Needs(NamedTuple):
     keys: set[ScopedKey]
     since: float
     """Leases on those keys are needed if their `matters_until` is at least this."""
+    prefixes: set[ScopedKey]
+    """So are those on keys that start with one of these. They are only read, and need no lock."""
+
+    def covers(self, lease: Lease) -> bool:
+        """What a store's queries select."""
+        named = (lease.scope, lease.key) in self.keys
+        under = any(lease.scope == scope and lease.key.startswith(prefix) for scope, prefix in self.prefixes)
+        return (named or under) and lease.matters_until is not None and lease.matters_until >= self.since
 
 
 class Applied(NamedTuple):
@@ -67,6 +77,7 @@ class Applied(NamedTuple):
 
 def needs(books: Mapping[str, Book], commands: Sequence[c.Command]) -> Needs:
     keys: set[ScopedKey] = set()
+    read_keys: set[ScopedKey] = set()
     since = FOREVER
     scopes = {run_id: book.run.scope for run_id, book in books.items()}
     for command in commands:
@@ -77,11 +88,11 @@ def needs(books: Mapping[str, Book], commands: Sequence[c.Command]) -> Needs:
         if type(command) is c.Call or type(command) is c.Prepared:
             keys.update([(scope, key) for key in command.keys])
         elif type(command) is c.Looked:
-            keys.update((scope, key) for key in command.keys)
+            read_keys.update((scope, key) for key in command.keys)
             since = min(since, command.began_at)
         elif (type(command) is c.Select or type(command) is c.Preview) and (book := books.get(command.run)):
             for read in book.reads_of.get(command.branch, {}).values():
-                keys.update((scope, key) for key in read.keys)
+                read_keys.update((scope, key) for key in read.keys)
                 since = min(since, read.began_at)
             staged = book.in_order(book.staged.get(command.branch, []))
             keys.update((scope, key) for call in staged for key in call.keys)
@@ -90,7 +101,8 @@ def needs(books: Mapping[str, Book], commands: Sequence[c.Command]) -> Needs:
         head = book.first(book.winners_staged)
         if head and not head.leased and len(book.unresolved) <= len(commands):
             keys.update((book.run.scope, key) for call in book.in_order(book.winners_staged) for key in call.keys)
-    return Needs(keys, since)
+    patterns = {(scope, key) for scope, key in read_keys if key.endswith(WILDCARD)}
+    return Needs(keys | (read_keys - patterns), since, {(scope, key[:-1]) for scope, key in patterns})
 
 
 def apply(batch: Batch, commands: Sequence[c.Command], offer: dispatch.Offer | None = None) -> Applied:

@@ -24,16 +24,15 @@ class MemoryStore:
         books = {command.run: self.books[command.run] for command in commands if command.run in self.books}
         if offer:
             books |= {name: book for name, book in self.books.items() if book.due}
-        keys, since = machine.needs(books, commands)
+        needs = machine.needs(books, commands)
+        searched = self._leases if needs.prefixes else needs.keys
         batch = Batch(
             books,
             now=max(now, self.now),
             downtime=self.downtime,
             heartbeat_timeout=self.heartbeat_timeout,
-            keys=keys,
-            leases=[
-                lease for key in keys for lease in self._leases[key].values() if (lease.matters_until or 0) >= since
-            ],
+            keys=needs.keys,
+            leases=[lease for key in searched for lease in self._leases[key].values() if needs.covers(lease)],
         )
         applied = machine.apply(batch, commands, offer)
         self.now = batch.now

@@ -43,6 +43,7 @@ class Traits(Struct, frozen=True, omit_defaults=True):
     waits: bool = False
     idempotent: bool = False
     repeatable: bool = False
+    may_vanish: bool = False
     settle: Seconds = 30
     timeout: Seconds = 300
 
@@ -77,6 +78,11 @@ class Run(Struct, kw_only=True, omit_defaults=True):
     due_at: float | None = None  # When the sweeper must next look at it.
     silent_at: float
     deadline: float | None = None
+    entrant: str | None = None  # Who opened it under its key.
+    key_spent: bool = False  # A person stopped it, or it was restored, so its key never starts afresh.
+    retried_at: float | None = None  # When an entrant was last sent on to its key's next run.
+    preferred: str | None = None  # The branch that its client wanted most, if that could not be selected,
+    passed_over: str = ""  # and why not.
 
 
 class Member(Struct, kw_only=True, omit_defaults=True):
@@ -98,6 +104,7 @@ class Branch(Member, kw_only=True):
     opened_at: float
     closed_at: float | None = None
     deadline: float | None = None
+    read_at: float | None = None  # When it last ended an unkeyed read while one of its calls had no answer.
 
 
 class Effect(Member, kw_only=True):
@@ -107,6 +114,7 @@ class Effect(Member, kw_only=True):
     mode: Mode
     tool: str
     version: int
+    signature: str = ""  # Its tool's parameters and key templates. Empty if the caller gave none.
     traits: Traits
     keys: list[str]
     digest: str
@@ -122,6 +130,7 @@ class Effect(Member, kw_only=True):
     error: str = ""
     holders: dict[str, str] = {}  # Branch -> the call through which it got the result.
     origins: dict[str, str] = {}  # Branch -> the model response that asked for the call.
+    askers: list[str] = []  # Other branches that made this same call, and were told that its outcome is unknown.
     leased: bool = False
     created_at: float
     issued_at: float | None = None
@@ -136,6 +145,8 @@ class Effect(Member, kw_only=True):
     rejected: bool = False  # A resend was turned down while an earlier attempt was unknown.
     touched: bool = False  # An undo or corrective is on record.
     buried: bool = False  # It lies beneath a leftover.
+    relied_on: bool = False  # The winner does not hold it, but may know that it landed.
+    restored: bool = False  # It was unsettled at a backup, and may have been dealt with since.
     halt: Cause | None = None  # Only a person lifts it.
     dispute: Cause | None = None
 
@@ -155,6 +166,7 @@ class Effect(Member, kw_only=True):
 
     # People.
     proposed: bool = False
+    proposal_signature: str = ""  # Of the tool that its proposal would call.
     corrects: str | None = None
     corrective_id: str | None = None
     decided_by: str = ""

@@ -15,6 +15,8 @@ from effects.core.errors import InvalidRequest
 
 MASK = "[redacted]"
 KEYED_RUN_PREFIX = "k"
+WILDCARD = "*"
+"""At the end of a read's key: every key that starts with the rest."""
 
 _WITHOUT_NUL = r"^[^\x00]*$"
 Id = Annotated[str, Meta(pattern=r"^[0-9a-z-]*$(?!\n)", min_length=1, max_length=64)]

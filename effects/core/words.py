@@ -45,6 +45,7 @@ class Mode(StrEnum):
     EAGER = auto()
     STAGED = auto()
     CORRECTIVE = auto()
+    UNRECORDED = auto()  # Stands for whatever a run did after the backup from which it was restored.
 
 
 class Outcome(StrEnum):
@@ -116,12 +117,15 @@ class Cause(StrEnum):
     """Why a person is needed, most urgent first."""
 
     LATE = auto()  # An outcome arrived that contradicts the evidence.
+    UNREADABLE = auto()  # The run's rows cannot be loaded.
     UNKNOWN = auto()  # The call may or may not have landed.
+    RELIED_ON = auto()  # The winner never got the call's result, but may have seen that it landed.
     IRREVERSIBLE = auto()  # A stray has no undo.
     CORRECTIVE_FAILED = auto()
     REJECTED = auto()  # The far side turned down a staged call of the winner.
     CHANGED = auto()  # The check no longer finds the effect as we left it.
     REFUSED = auto()  # The far side refused the undo's condition.
+    NOT_FOUND = auto()  # A stray succeeded, but no check has ever found it.
     OVERDUE = auto()  # A call has outrun its tool's timeout.
     RESTORED = auto()  # The ledger came from a backup and cannot know what happened since.
     FAILING = auto()  # A check, undo or staged call keeps failing.
@@ -144,5 +148,6 @@ class Action(StrEnum):
     NEVER_HAPPENED = auto()
     FIXED = auto()
     SKIP = auto()
+    KEEP = auto()  # Count the effect as the winner's own.
     COMMIT = auto()  # Leave the effect in the world, and let the winner commit all the same.
     REPORT = auto()

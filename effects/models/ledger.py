@@ -46,6 +46,11 @@ class Run(models.Model):
     due_at = Moment(null=True)
     silent_at = models.FloatField()
     deadline = models.FloatField(null=True)
+    entrant = Identifier(null=True)
+    key_spent = models.BooleanField(db_default=False)
+    retried_at = Moment(null=True)
+    preferred = models.TextField(null=True)
+    passed_over = models.TextField(db_default="")
 
     class Meta:
         indexes = [
@@ -75,6 +80,7 @@ class Branch(models.Model):
     opened_at = Moment()
     closed_at = Moment(null=True)
     deadline = models.FloatField(null=True)
+    read_at = Moment(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["run"], name="branch_of_run")]
@@ -90,6 +96,7 @@ class Effect(models.Model):
     mode = Identifier(choices=choices(words.Mode))
     tool = Identifier()
     version = models.IntegerField()
+    signature = Identifier(db_default="")
     traits = models.JSONField()
     keys = models.JSONField()
     digest = models.TextField()
@@ -105,6 +112,7 @@ class Effect(models.Model):
     error = models.TextField()
     holders = models.JSONField()
     origins = models.JSONField()
+    askers = models.JSONField(db_default=[])
     leased = models.BooleanField()
     created_at = Moment()
     issued_at = Moment(null=True)
@@ -118,6 +126,8 @@ class Effect(models.Model):
     rejected = models.BooleanField()
     touched = models.BooleanField()
     buried = models.BooleanField()
+    relied_on = models.BooleanField(db_default=False)
+    restored = models.BooleanField(db_default=False)
     halt = Identifier(choices=choices(words.Cause), null=True)
     dispute = Identifier(choices=choices(words.Cause), null=True)
 
@@ -135,6 +145,7 @@ class Effect(models.Model):
     stalled = models.BooleanField()
 
     proposed = models.BooleanField()
+    proposal_signature = models.TextField(db_default="")
     corrects = Identifier(null=True)
     corrective_id = Identifier(null=True)
     decided_by = models.TextField()
@@ -190,6 +201,7 @@ class Lease(models.Model):
             models.Index(
                 fields=["key", "scope", "matters_until"], condition=Q(matters_until__isnull=False), name="lease_on_key"
             ),
+            models.Index(fields=["matters_until"], condition=Q(matters_until__isnull=False), name="lease_recent"),
             models.Index(fields=["queued_at"], condition=Q(queued_at__isnull=False), name="lease_queue"),
             models.Index(fields=["run", "written"], name="lease_changes"),
         ]

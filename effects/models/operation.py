@@ -29,6 +29,9 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 class Worker(models.Model):
     name = models.TextField(primary_key=True)
     tools = models.JSONField(help_text="The versions of each tool that it can handle, by tool name.")
+    signatures = models.JSONField(
+        db_default={}, help_text="The version that it declares of each tool, and its signature."
+    )
     started_at = models.DateTimeField(default=timezone.now)
     heard_at = models.DateTimeField(default=timezone.now)
 
@@ -42,6 +45,7 @@ class Tool(models.Model):
     version = models.IntegerField()
     description = models.TextField()
     parameters = models.TextField(help_text="A JSON Schema of its stored arguments, as text to keep their order.")
+    signature = models.TextField(db_default="")
     redact = models.JSONField()
     traits = models.JSONField()
     approvers = models.IntegerField(default=1, help_text="How many people must approve a corrective that involves it.")

@@ -19,7 +19,7 @@ from effects.store import books, controls, uptime
 from effects.store.database import Database
 from effects.store.tables import Rows
 
-_NO_KEYS = machine.Needs(set(), FOREVER)
+_NO_KEYS = machine.Needs(set(), FOREVER, set())
 
 
 class Committed(NamedTuple):
@@ -45,13 +45,14 @@ def commit(
         needs = machine.needs(open_books, allowed)
         if needs != foreseen:
             _, reading = database.lock((), (), needs)
+        listed = database.leases_under(needs.prefixes, needs.since) if needs.prefixes else []
         batch = Batch(
             open_books,
             now=uptime.noted(reading).now,
             downtime=uptime.downtime(reading),
             heartbeat_timeout=settings.QUIESCE_HEARTBEAT_TIMEOUT,
             keys=needs.keys,
-            leases=reading.leases,
+            leases=[*reading.leases, *listed],
         )
         applied = machine.apply(batch, allowed, offer and controls.left_of(offer, ()))  # A copy, for a second try.
         if saved := books.changes(batch):

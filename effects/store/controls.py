@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from effects.core.commands import Command, Snapshot, Working
 from effects.core.dispatch import Assignment, Offer
 from effects.core.words import Mode, Step
@@ -29,12 +31,11 @@ def narrow(offer: Offer, commands: Sequence[Command]) -> Offer:
         if control.paused or control.cap is not None
     }
     free = min(offer.free, room.pop(ToolControl.EVERY_TOOL, offer.free))
-    return Offer(
-        offer.worker, {tool: known for tool, known in offer.tools.items() if room.get(tool, 1) > 0}, free, room
-    )
+    tools = {tool: known for tool, known in offer.tools.items() if room.get(tool, 1) > 0}
+    return replace(offer, tools=tools, free=free, room=room)
 
 
 def left_of(offer: Offer, claimed: Sequence[Assignment]) -> Offer:
     used = Counter(work.tool for work in claimed)
     room = {tool: free - used[tool] for tool, free in offer.room.items()}
-    return Offer(offer.worker, offer.tools, offer.free - len(claimed), room)
+    return replace(offer, free=offer.free - len(claimed), room=room)

@@ -37,8 +37,11 @@ class Database(Protocol):
     def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
         """The leases are those on `keys` whose `matters_until` is at least `since`."""
 
-    def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
-        """The runs of the `limit` steps that have been due longest for these versions of these tools."""
+    def leases_under(self, prefixes: Collection[ScopedKey], since: float) -> list[Lease]:
+        """The same for every key that starts with one of the prefixes."""
+
+    def due(self, tools: Sequence[tuple[str, int, str]], limit: int) -> list[str]:
+        """The runs of the `limit` steps that have been due longest for these tools, from `Offer.listed`."""
 
     def runs(self, ids: Collection[str]) -> list[Run]: ...
 

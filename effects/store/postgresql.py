@@ -14,7 +14,7 @@ from psycopg.errors import NotNullViolation
 
 from effects.core.batch import ScopedKey
 from effects.core.machine import Needs
-from effects.core.rows import Member, Run
+from effects.core.rows import Lease, Member, Run
 from effects.store.database import Conflict, Reading
 from effects.store.statements import Statements
 from effects.store.tables import LEASES, MEMBERS, RUNS, Rows, Table
@@ -53,7 +53,7 @@ _DUE = f"""
     SELECT due.run_id FROM json_array_elements($1) tool, LATERAL (
         SELECT run_id, due_at FROM effects_effect
         WHERE tool = tool.value ->> 0 AND version = (tool.value ->> 1)::int AND step IS NOT NULL
-            AND due_at <= (SELECT {_NOW})
+            AND due_at <= (SELECT {_NOW}) AND (signature = '' OR tool.value ->> 2 IN ('', signature))
         ORDER BY due_at LIMIT $2
     ) due ORDER BY due_at LIMIT $2
 """
@@ -67,6 +67,12 @@ _LEASES = _as_json("""
         SELECT * FROM effects_lease
         WHERE scope = wanted.value ->> 0 AND key = wanted.value ->> 1 AND matters_until >= $2 OFFSET 0
     ) lease
+""")
+_LEASES_UNDER = _as_json("""
+    SELECT * FROM effects_lease WHERE matters_until >= $2 AND EXISTS (
+        SELECT FROM json_array_elements($1) wanted
+        WHERE scope = wanted.value ->> 0 AND starts_with(key, wanted.value ->> 1) OFFSET 0
+    )
 """)
 _CLOCK_AND_LEASES = f"SELECT {_NOW}, max(listening_at), max(downtime), ({_LEASES}) FROM effects_clock"
 
@@ -131,9 +137,12 @@ class PostgreSQL:
     def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
         return _reading(*self.query(_CLOCK_AND_LEASES, _json(keys), since)[0])
 
-    def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
-        offered = [(tool, version) for tool, versions in tools.items() for version in versions]
-        return [run_id for (run_id,) in self.query(_DUE, _json(offered), limit)]
+    def leases_under(self, prefixes: Collection[ScopedKey], since: float) -> list[Lease]:
+        leases: list[Lease] = _DECODERS[LEASES](self.query(_LEASES_UNDER, _json(prefixes), since)[0][0])
+        return leases
+
+    def due(self, tools: Sequence[tuple[str, int, str]], limit: int) -> list[str]:
+        return [run_id for (run_id,) in self.query(_DUE, _json(tools), limit)]
 
     def runs(self, ids: Collection[str]) -> list[Run]:
         runs: list[Run] = _DECODERS[RUNS](self.query(_RUNS, _json(ids))[0][0])

@@ -14,7 +14,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from effects.core.batch import ScopedKey
 from effects.core.machine import Needs
-from effects.core.rows import Member, Run
+from effects.core.rows import Lease, Member, Run
 from effects.store.database import Reading
 from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows, Table
 
@@ -39,11 +39,18 @@ _LEASES = f"""
     ON scope = json_extract(wanted.value, '$[0]') AND found.key = json_extract(wanted.value, '$[1]')
         AND matters_until >= ?
 """
+_LEASES_UNDER = f"""
+    {_SELECT[LEASES]} FROM effects_lease found INDEXED BY lease_recent WHERE matters_until >= ? AND EXISTS (
+        SELECT 1 FROM json_each(?) wanted
+        WHERE scope = json_extract(wanted.value, '$[0]') AND instr(found.key, json_extract(wanted.value, '$[1]')) = 1
+    )
+"""
 _DUE = """
     SELECT run_id FROM json_each(:tools) wanted CROSS JOIN effects_effect found ON found.rowid IN (
         SELECT rowid FROM effects_effect
         WHERE tool = json_extract(wanted.value, '$[0]') AND version = json_extract(wanted.value, '$[1]')
             AND step IS NOT NULL AND due_at <= :now
+            AND (signature = '' OR json_extract(wanted.value, '$[2]') IN ('', signature))
         ORDER BY due_at LIMIT :limit
     ) ORDER BY due_at LIMIT :limit
 """
@@ -82,15 +89,17 @@ class SQLite:
         [(listening_at, downtime)] = self.query("SELECT max(listening_at), max(downtime) FROM effects_clock")
         return Reading(time.time(), listening_at, downtime, self._rows(LEASES, _LEASES, _json(keys), since))
 
-    def due(self, tools: Mapping[str, Sequence[int]], limit: int) -> list[str]:
-        offered = _json([(tool, version) for tool, versions in tools.items() for version in versions])
-        return [run_id for (run_id,) in self.query(_DUE, {"tools": offered, "now": time.time(), "limit": limit})]
+    def leases_under(self, prefixes: Collection[ScopedKey], since: float) -> list[Lease]:
+        return self._rows(LEASES, _LEASES_UNDER, since, _json(prefixes))
+
+    def due(self, tools: Sequence[tuple[str, int, str]], limit: int) -> list[str]:
+        return [run_id for (run_id,) in self.query(_DUE, {"tools": _json(tools), "now": time.time(), "limit": limit})]
 
     def runs(self, ids: Collection[str]) -> list[Run]:
         return self._rows(RUNS, _RUNS, _json(ids))
 
     def lock(self, runs: Collection[str], if_free: Collection[str], needs: Needs) -> tuple[list[Run], Reading]:
-        return self.runs([*runs, *if_free]), self.read(*needs)
+        return self.runs([*runs, *if_free]), self.read(needs.keys, needs.since)
 
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         wanted = _json(since)

@@ -58,7 +58,7 @@ def wake_waiters(keys: Collection[ScopedKey]) -> None:
 
 
 def _due(database: Database, offer: Offer) -> list[str]:
-    return list(dict.fromkeys(database.due(offer.tools, offer.free)))
+    return list(dict.fromkeys(database.due(offer.listed(), offer.free)))
 
 
 def _commit(commands: Sequence[Command], scope: str | None, offer: Offer | None, due: Collection[str]) -> Applied:

@@ -13,12 +13,15 @@ if TYPE_CHECKING:
 
 CAUSES: dict[str, str] = {
     Cause.LATE: "Late outcome",
+    Cause.UNREADABLE: "Cannot be loaded",
     Cause.UNKNOWN: "Outcome unknown",
+    Cause.RELIED_ON: "Winner may rely on it",
     Cause.IRREVERSIBLE: "Cannot be undone",
     Cause.CORRECTIVE_FAILED: "Corrective failed",
     Cause.REJECTED: "Call rejected",
     Cause.CHANGED: "Changed since",
     Cause.REFUSED: "Undo refused",
+    Cause.NOT_FOUND: "Never found",
     Cause.OVERDUE: "Still running",
     Cause.RESTORED: "Restored ledger",
     Cause.FAILING: "Keeps failing",
@@ -31,6 +34,9 @@ OUTCOMES: dict[str, str] = {
 }
 _TROUBLES = {
     Cause.LATE: "and a late answer contradicts what was known of it",
+    Cause.UNREADABLE: "and the ledger cannot load its run",
+    Cause.RELIED_ON: "and got no answer, but may have seen that it took effect",
+    Cause.NOT_FOUND: "and it succeeded, but its check has never found it",
     Cause.UNKNOWN: "and nobody knows whether it took effect",
     Cause.IRREVERSIBLE: "and it cannot be undone",
     Cause.CORRECTIVE_FAILED: "and the corrective for it failed",

@@ -67,8 +67,8 @@ class Store:
         now = max(now, self.now)
         named = {command.run for command in commands}
         books = {run: book for run, book in self.books.items() if run in named or (offer and self.has_work(run, now))}
-        keys, since = machine.needs(books, commands)
-        leases = [row for key in keys for row in self.leases[key].values() if (row.matters_until or -1) >= since]
+        needs = machine.needs(books, commands)
+        keys, leases = needs.keys, [row for rows in self.leases.values() for row in rows.values() if needs.covers(row)]
         batch = Batch(
             books, now=now, downtime=self.downtime, heartbeat_timeout=self.heartbeat_timeout, keys=keys, leases=leases
         )
