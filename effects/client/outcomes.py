@@ -34,6 +34,4 @@ def describe(error: BaseException, secrets: Collection[str] = ()) -> str:
         message = str(error)
     except Exception:
         message = ""
-    # A message often holds the repr of a value, in which quotes and line breaks are escaped.
-    spellings = {*secrets, *(repr(secret)[1:-1] for secret in secrets)}
-    return storable(masking.scrub(f"{type(error).__name__}: {message}".removesuffix(": "), spellings))
+    return storable(masking.scrub_message(f"{type(error).__name__}: {message}".removesuffix(": "), secrets))

@@ -1,9 +1,11 @@
 """Redaction: a field is masked by its name at any depth, and its value wherever else it turns up."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from effects.core import spellings
 from effects.core.values import MASK, Payload
 
 SHORTEST_SECRET = 3
@@ -43,8 +45,26 @@ def masked(value: Any, redact: Collection[str], secrets: Collection[str] = ()) -
 
 def scrub(text: str, secrets: Collection[str]) -> str:
     for secret in sorted((secret for secret in secrets if secret in text), key=len, reverse=True):
-        text = text.replace(secret, MASK)
+        parts = text.split(MASK) if secret in MASK else [text]
+        text = MASK.join(part.replace(secret, MASK) for part in parts)
     return text
+
+
+def scrub_message(text: str, secrets: Collection[str]) -> str:
+    """Mask secrets in an error or other free text, where they may be quoted, escaped or printed as Python values."""
+    hidden = _spelt_out(secrets)
+    for secret in sorted(hidden, key=len, reverse=True):
+        text = scrub(text, [secret])
+        if pattern := spellings.escaped(secret, text):
+            text = re.sub(pattern, MASK, text)
+    return text
+
+
+def _spelt_out(secrets: Collection[str]) -> set[str]:
+    return {
+        *secrets,
+        *(text for secret in secrets for text in spellings.printed(secret) if len(text) >= SHORTEST_SECRET),
+    }
 
 
 def secrets_in(value: Any, redact: Collection[str]) -> Iterator[str]:
