@@ -7,7 +7,7 @@ x-quiesce: &quiesce
   tmpfs: [/tmp]
   init: true
   environment:
-    DATABASE_URL: postgresql://quiesce:${POSTGRES_PASSWORD:?set it in .env}@postgres/quiesce
+    QUIESCE_DATABASE_URL: postgresql://quiesce:${POSTGRES_PASSWORD:?set it in .env}@postgres/quiesce
     REDIS_URL: redis://redis
     QUIESCE_SECRET_KEY: ${QUIESCE_SECRET_KEY:?set it in .env}
     QUIESCE_SECRET_KEY_FALLBACKS: ${QUIESCE_SECRET_KEY_FALLBACKS:-}

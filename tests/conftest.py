@@ -28,7 +28,7 @@ def start_django_apart_from_any_real_ledger():
     start_django(SCRATCH)
     os.environ.pop("DATABASE_URL", None)
     del os.environ["DJANGO_SETTINGS_MODULE"]  # With it, xdist's workers would load settings before this function ran.
-    assert settings.DATABASES["default"]["ENGINE"].startswith(f"django.db.backends.{DATABASE}")
+    assert settings.DATABASES["default"]["ENGINE"].endswith(DATABASE)
 
 
 start_django_apart_from_any_real_ledger()

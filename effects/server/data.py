@@ -1,7 +1,9 @@
 """The data folder: the SQLite ledger and the secrets of a single machine, private to their owner."""
 
 import contextlib
+import fcntl
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +19,24 @@ UP_LOCK = "up.lock"
 LAST_URL = "url"
 # A link to the folder that holds the private Redis's socket and log while `up` runs.
 REDIS_LINK = "redis"
+OWN_DATABASE_URL = "QUIESCE_DATABASE_URL"
+_SQLITE = "sqlite"
+
+
+def database_variable() -> str:
+    """The variable that chooses the ledger's database."""
+    return OWN_DATABASE_URL if os.environ.get(OWN_DATABASE_URL, "").strip() else "DATABASE_URL"
+
+
+def database_url() -> str:
+    """Empty for SQLite in the data folder."""
+    url = os.environ.get(database_variable(), "").strip()
+    return "" if url == _SQLITE else url
+
+
+def pin_database() -> None:
+    """Importing tools may set the application's DATABASE_URL, as from a `.env`. Child processes must not follow it."""
+    os.environ[OWN_DATABASE_URL] = database_url() or _SQLITE
 
 
 def start_django(data: Path) -> None:
@@ -56,7 +76,24 @@ def kept_secret(path: Path, make: Callable[[], str]) -> str:
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
             draft.write(make() + "\n")
             draft.flush()
-            os.fsync(draft.fileno())
             with contextlib.suppress(FileExistsError):
-                os.link(draft.name, path)
+                publish(Path(draft.name), path)
     return path.read_text(encoding="utf-8-sig").strip()
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Give a finished file its name, so that both survive a power cut. Unlike a rename, it never replaces a file."""
+    _flush_to_disk(draft)
+    os.link(draft, path)
+    _flush_to_disk(path.parent)
+
+
+def _flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":  # There, fsync stops at the drive's cache.
+            with contextlib.suppress(OSError):  # Network file systems offer nothing more.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(descriptor)

@@ -16,8 +16,8 @@ from django.core.management import call_command
 from django.db import connection
 
 from effects.loading import load_tools
-from effects.server import parts, preflight
-from effects.server.data import REDIS_LINK, UP_LOCK, announce, kept_secret, private_file, start_django
+from effects.server import ownership, parts, preflight
+from effects.server.data import REDIS_LINK, UP_LOCK, announce, kept_secret, pin_database, private_file, start_django
 from effects.server.supervisor import Supervisor, supervising
 
 HOST = "127.0.0.1"
@@ -52,12 +52,14 @@ def prepared(tools: str, data: Path, port: int, grace: float) -> Iterator[Machin
         announce(data, url)
         jobs = _start_redis(supervisor, redis_folder / "redis.sock")
         start_django(data)
+        ownership.require_own_database()
         preflight.require_redis()
         from effects import tokens
 
         token = os.environ.get("QUIESCE_TOKEN", "").strip() or kept_secret(data / "agent-token", tokens.new_secret)
         # A tools module may make its own `Ledger()` as it is imported.
         os.environ.update(QUIESCE_URL=url, QUIESCE_TOKEN=token)
+        pin_database()
         load_tools(tools)
         if not preflight.is_migrated():
             call_command("migrate", interactive=False, skip_checks=True, verbosity=0)

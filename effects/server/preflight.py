@@ -10,25 +10,21 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError, connection
 
-from effects.server.data import LEDGER, UP_LOCK
-
-
-def _on_postgresql() -> bool:
-    return bool(os.environ.get("DATABASE_URL", "").strip())
+from effects.server.data import LEDGER, OWN_DATABASE_URL, UP_LOCK, database_url, database_variable
 
 
 def database_trouble(error: DatabaseError) -> str:
     cause = str(error).strip().splitlines()[0]
-    if _on_postgresql():
-        return f"Cannot use the database: {cause}. Check DATABASE_URL, and that PostgreSQL is running."
+    if database_url():
+        return f"Cannot use the database: {cause}. Check {database_variable()}, and that PostgreSQL is running."
     return f"Cannot use the ledger in {settings.QUIESCE_DATA}: {cause}. Check the folder and its disk."
 
 
 def require_ledger(data: Path) -> None:
     """Stop before a mistyped `--data` makes an empty ledger."""
-    if not _on_postgresql() and not (data / LEDGER).exists():
+    if not database_url() and not (data / LEDGER).exists():
         raise ImproperlyConfigured(
-            f"There is no ledger in {data}. Point --data or DATABASE_URL at yours, "
+            f"There is no ledger in {data}. Point --data or {OWN_DATABASE_URL} at yours, "
             "or make one with `quiesce up` or `quiesce migrate`."
         )
 
@@ -42,7 +38,7 @@ def require_deployment() -> None:
 
 
 def require_shared_secret() -> None:
-    if _on_postgresql() and not os.environ.get("QUIESCE_SECRET_KEY", "").strip():
+    if database_url() and not os.environ.get("QUIESCE_SECRET_KEY", "").strip():
         raise ImproperlyConfigured(
             "Set QUIESCE_SECRET_KEY, to the same value on every machine: it encrypts redacted values and signs "
             "sessions. Make one with `openssl rand -hex 32`, or copy `secret-key` from the data folder if "

@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import DatabaseError
 
 import effects
-from effects.server import preflight
+from effects.server import ownership, preflight
 from effects.server.data import DEFAULT_FOLDER, start_django
 
 Callback = Callable[..., None]
@@ -69,10 +69,10 @@ def clear_errors() -> Iterator[None]:
         raise click.ClickException(str(error)) from error
 
 
-def ledger_command(*, ready: bool = True) -> Callable[[Callback], Callback]:
+def ledger_command(*, ready: bool = True, connects: bool = True) -> Callable[[Callback], Callback]:
     """Give a command `--data`, a started Django and `clear_errors`. It imports models inside its body.
 
-    With `ready`, the ledger must already exist and be migrated.
+    With `ready`, the ledger must already exist and be migrated. Without `connects`, the database is not looked at.
     """
 
     def decorate(callback: Callback) -> Callback:
@@ -83,6 +83,8 @@ def ledger_command(*, ready: bool = True) -> Callable[[Callback], Callback]:
                 if ready:
                     preflight.require_ledger(data)
                 start_django(data)
+                if connects:
+                    ownership.require_own_database()
                 if ready:
                     preflight.require_migrated()
                 callback(*args, **options)

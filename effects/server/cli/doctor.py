@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from django.conf import settings
 
-from effects.server import preflight
+from effects.server import ownership, preflight
 from effects.server.data import start_django
 
 from ._json import echo_json, json_option
@@ -34,6 +34,7 @@ def _examine(data: Path) -> Iterator[tuple[str, str, str]]:
         with clear_errors():
             preflight.require_ledger(data)
             start_django(data)
+            ownership.require_own_database()
             preflight.require_migrated()
             from escalations.overview.diagnosis import examine
 

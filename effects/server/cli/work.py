@@ -7,6 +7,7 @@ from django.conf import settings
 
 from effects.loading import load_tools
 from effects.server import parts, preflight
+from effects.server.data import pin_database
 from effects.server.supervisor import supervising
 
 from ._shared import grace_option, ledger_command, tools_option, workers_option
@@ -20,6 +21,7 @@ from ._shared import grace_option, ledger_command, tools_option, workers_option
 def command(tools: str, workers: int, grace: float) -> None:
     """Run checks, undos, staged calls and webhooks, without the web process."""
     preflight.require_deployment()
+    pin_database()
     load_tools(tools)
     with suppress(KeyboardInterrupt), supervising(grace) as supervisor:
         supervisor.start(*parts.workers(tools, workers))

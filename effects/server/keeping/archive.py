@@ -1,7 +1,6 @@
 """The backup file: gzipped JSON lines, a header and then each table's rows. It is the same for both databases."""
 
 import gzip
-import os
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -12,6 +11,8 @@ from typing import Any, Literal
 import msgspec
 from django.core.exceptions import ValidationError
 from msgspec import Struct
+
+from effects.server.data import publish
 
 _HEADER_BYTES = 1024 * 1024
 
@@ -38,13 +39,7 @@ def write(path: Path, header: Header, contents: Iterable[Rows]) -> None:
             for rows in contents:
                 packed.write(msgspec.json.encode(rows) + b"\n")
         draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, path)  # Unlike a rename, it never replaces a file.
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        publish(Path(draft.name), path)
 
 
 def verify(path: Path) -> Header:

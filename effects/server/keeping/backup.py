@@ -40,7 +40,7 @@ def _applied_migrations() -> list[tuple[str, str]]:
     loader = MigrationLoader(connection)
     applied = sorted(name for name in loader.applied_migrations if name[0] in loader.migrated_apps)
     if not any(app == "effects" for app, _ in applied):
-        raise ValidationError("The database holds no ledger. Point --data or DATABASE_URL at yours.")
+        raise ValidationError("The database holds no ledger. Point --data or QUIESCE_DATABASE_URL at yours.")
     if not loader.disk_migrations.keys() >= set(applied):
         raise ValidationError("A newer version of Quiesce has migrated this ledger. Back it up with that version.")
     return applied

@@ -24,6 +24,7 @@ from effects.core.answers import Refused
 from effects.core.commands import Distrust
 from effects.core.points import reached
 from effects.models import Clock, Run, Token, ToolControl, Worker
+from effects.server import ownership
 from effects.server.keeping import archive, keys, tables
 from escalations.models.webhooks import Endpoint
 
@@ -42,6 +43,7 @@ def restore(path: Path, *, key_is_lost: bool = False) -> Restored:
     with connection.constraint_checks_disabled(), transaction.atomic():
         tables.allow_pauses()
         _require_vacant()
+        ownership.require_unshared_database()
         _migrate_to(header.migrations)
         _load(path, header)
         call_command("migrate", interactive=False, skip_checks=True, verbosity=0)
@@ -61,7 +63,7 @@ def _require_vacant() -> None:
         if model._meta.db_table in present and model._default_manager.exists():
             raise ValidationError(
                 f"This ledger already has {model._meta.verbose_name_plural}, and a restore never overwrites any. "
-                "Restore into a new folder (--data) or an empty database (DATABASE_URL), and keep this one: "
+                "Restore into a new folder (--data) or an empty database (QUIESCE_DATABASE_URL), and keep this one: "
                 "it may know what happened after the backup."
             )
     if Clock._meta.db_table in present:

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from effects.core import limits
-from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, kept_secret
+from effects.server.data import DEFAULT_FOLDER, LAST_URL, LEDGER, database_url, kept_secret
 from effects.server.logs import without_secrets
 
 from .environment import LOOPBACK, checked, listed, long_key, one_of, origin, postgresql, seconds, sqlite
@@ -32,8 +32,7 @@ TIME_ZONE = "UTC"
 USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
 
-_database_url = checked("DATABASE_URL", str, "")
-DATABASES = {"default": postgresql(_database_url) if _database_url else sqlite(QUIESCE_DATA / LEDGER)}
+DATABASES = {"default": postgresql(database_url()) if database_url() else sqlite(QUIESCE_DATA / LEDGER)}
 
 REDIS_URL = checked("REDIS_URL", str, "")
 RQ_SERIALIZER = "rq.serializers.JSONSerializer"

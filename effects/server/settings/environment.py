@@ -11,7 +11,7 @@ import environ
 import msgspec
 from django.core.exceptions import ImproperlyConfigured
 
-from effects.server.data import private_file
+from effects.server.data import OWN_DATABASE_URL, database_variable, private_file
 
 if TYPE_CHECKING:
     from pydantic import HttpUrl
@@ -97,8 +97,8 @@ def postgresql(url: str) -> dict[str, Any]:
         config = {}
     if config.get("ENGINE") != POSTGRESQL or not config["NAME"]:
         raise ImproperlyConfigured(
-            "DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:5432/NAME, with special characters "
-            "percent-encoded. Unset it to use SQLite in the data folder."
+            f"{database_variable()} must look like postgresql://USER:PASSWORD@HOST:5432/NAME, with special characters "
+            f"percent-encoded. Set {OWN_DATABASE_URL}=sqlite to use SQLite in the data folder."
         )
     # A server that vanishes closes no connection, and the kernel alone would wait on one for up to two hours.
     noticing_loss = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
@@ -108,13 +108,14 @@ def postgresql(url: str) -> dict[str, Any]:
 
 def sqlite(path: Path) -> dict[str, Any]:
     return {
-        "ENGINE": "django.db.backends.sqlite3",
+        "ENGINE": "effects.server.sqlite",
         "NAME": str(private_file(path)),
         "CONN_MAX_AGE": None,
         "OPTIONS": {
             # SQLite has no row locks: taking the write lock at BEGIN stands in for them.
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            # Without fullfsync, macOS leaves a commit in the drive's cache. Other systems ignore it.
+            "init_command": "PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
         },
     }
