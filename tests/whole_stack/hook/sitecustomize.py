@@ -1,0 +1,8 @@
+"""On PYTHONPATH, this sets up each process of a test of the whole stack."""
+
+import os
+
+from tests.whole_stack import sql_faults
+
+if database := os.environ.get("WHOLE_STACK_SQL_FAULTS"):
+    sql_faults.install(database)

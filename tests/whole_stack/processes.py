@@ -1,0 +1,79 @@
+"""`python -m tests.whole_stack.processes FIRST COUNT AT_ONCE` runs programs, with a process for each delivery.
+
+They are forked from one that has imported everything and has no threads, which is quick and leaves no lock held.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+
+from effects import SpeculativeEffectViolation
+from tests.whole_stack import agent, http_faults, tools, values
+from tests.whole_stack.generator import generate
+from tests.whole_stack.styles import Attempt
+from tests.whole_stack.world import World
+
+FORK = multiprocessing.get_context("fork")
+HUNG_AFTER = 120
+
+
+def deliver(program, request, number):
+    os.setpgrp()
+    delivery, name = request.deliveries[number], f"{request.name}.{number}"
+    with http_faults.injected(World(program.seed), name, program.http_fault_rate):
+        Attempt(program.seed, request, delivery, name).make()
+        for thread in threading.enumerate():
+            if thread.name.startswith("quiesce-") and not thread.daemon:
+                thread.join()  # A race's losers go on after it has returned.
+    # A forked process runs no exit handlers, so this sends what the client still has queued.
+    agent.process_pool().shutdown()
+    with suppress(SpeculativeEffectViolation):
+        agent.shared_ledger(delivery.patience).get("0" * 16)
+    World(program.seed).note("exited", delivery=name)
+
+
+def play(seed):
+    program, running = generate(seed), {}
+    waiting = {request.name: list(range(len(request.deliveries))) for request in program.requests}
+    deadline = time.monotonic() + HUNG_AFTER
+    while (running or any(waiting.values())) and time.monotonic() < deadline:
+        for request in program.requests:
+            numbers = waiting[request.name]
+            while numbers and not (request.deliveries[numbers[0]].after_the_last and request in running.values()):
+                process = FORK.Process(target=deliver, args=(program, request, numbers.pop(0)))
+                process.start()
+                running[process] = request
+        time.sleep(0.02)
+        running = {process: request for process, request in running.items() if process.is_alive()}
+    _kill_deliveries()
+    World(seed).note("finished", hung=bool(running))
+
+
+def _kill_deliveries():
+    for process in multiprocessing.active_children():
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _stop(*_):
+    _kill_deliveries()
+    os._exit(1)
+
+
+def main(first, count, at_once):
+    for tool in (*tools.TOOLS.values(), *tools.READS.values()):
+        assert tool.codecs  # Built once here, and not in every process.
+        assert tool.traits
+    for name in values.HINTS:
+        values.validator(name)
+    with ProcessPoolExecutor(at_once, FORK, signal.signal, (signal.SIGTERM, _stop)) as players:
+        list(players.map(play, range(first, first + count)))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
