@@ -1,5 +1,27 @@
 """What really happened in a program. Refusing every call would satisfy the judge, so tests also count these."""
 
+from tests.whole_stack import generator, http_faults, sql_faults, tools, values
+
+REFUSED_VALUES = {"tuple with no hint", "enum with no hint", "private attribute"}
+"""A worker could not be given these as they are."""
+
+REQUIRED = frozenset(
+    [
+        *(f"step {kind.__name__}" for kind in generator.STEPS),
+        *(f"style {style}" for style in generator.STYLES),
+        *(f"service {service}" for service in tools.SERVICES),
+        *(f"value {name}" for name in values.VALUES.keys() - REFUSED_VALUES),
+        *(f"HTTP {kind}" for kind in http_faults.KINDS),
+        *(f"SQL {kind}" for kind in sql_faults.KINDS),
+        *(f"SQL fault {moment}" for moment in (*sql_faults.MOMENTS, "in a web", "in a worker")),
+        *(f"run {status}" for status in ("committed", "aborted", "corrected", "partial")),
+        *(f"call raised {error}" for error in ("CancelledError", "LedgerUnavailable", "NoBranch", "BranchClosed")),
+        *(f"escalation {cause}" for cause in ("unknown", "irreversible", "changed", "relied_on", "not_found")),
+        *("step Call", "step Fail", "call staged", "call made or shared", "undone", "killed"),
+        "delivery given a decided run",
+    ]
+)
+
 
 def what_occurred(world, endings):
     yield "program"

@@ -1,4 +1,4 @@
-"""`python -m tests.whole_stack.processes FIRST COUNT AT_ONCE` runs programs, with a process for each delivery.
+"""Runs the program of each seed that arrives on standard input, with a process for each delivery.
 
 They are forked from one that has imported everything and has no threads, which is quick and leaves no lock held.
 """
@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
 
 from effects import SpeculativeEffectViolation
@@ -19,6 +19,7 @@ from tests.whole_stack.styles import Attempt
 from tests.whole_stack.world import World
 
 FORK = multiprocessing.get_context("fork")
+AT_ONCE = 24
 HUNG_AFTER = 120
 
 
@@ -65,15 +66,16 @@ def _stop(*_):
     os._exit(1)
 
 
-def main(first, count, at_once):
+def main():
     for tool in (*tools.TOOLS.values(), *tools.READS.values()):
         assert tool.codecs  # Built once here, and not in every process.
         assert tool.traits
     for name in values.HINTS:
         values.validator(name)
-    with ProcessPoolExecutor(at_once, FORK, signal.signal, (signal.SIGTERM, _stop)) as players:
-        list(players.map(play, range(first, first + count)))
+    with ProcessPoolExecutor(AT_ONCE, FORK, signal.signal, (signal.SIGTERM, _stop)) as players:
+        for seed in sys.stdin:
+            players.submit(play, int(seed)).add_done_callback(Future.result)  # It logs an exception.
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

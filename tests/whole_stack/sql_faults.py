@@ -10,9 +10,10 @@ from functools import partial, wraps
 
 from tests.whole_stack.world import World
 
+VARIABLE = "WHOLE_STACK_SQL_FAULTS"
 LOG = "sql-faults"
 """Statements fail only while this log exists."""
-RATE = 0.004
+RATE = 0.006
 DRIVER_ERRORS = (
     "Error",
     "InterfaceError",

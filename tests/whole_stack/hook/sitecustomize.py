@@ -4,5 +4,5 @@ import os
 
 from tests.whole_stack import sql_faults
 
-if database := os.environ.get("WHOLE_STACK_SQL_FAULTS"):
+if database := os.environ.get(sql_faults.VARIABLE):
     sql_faults.install(database)
