@@ -43,9 +43,9 @@ def environment(changes):
     return inherited | {name: str(value) for name, value in (changes or {}).items()}
 
 
-def quiesce(*arguments, cwd, env=None, input="", timeout=120):
+def quiesce(*arguments, cwd, env=None, input="", timeout=120, program=QUIESCE):
     """Run a command to its end. Returns the `CompletedProcess`, with text."""
-    command = [*QUIESCE, *map(str, arguments)]
+    command = [*program, *map(str, arguments)]
     return subprocess.run(
         command, cwd=cwd, env=environment(env), input=input, capture_output=True, text=True, timeout=timeout
     )
@@ -53,6 +53,8 @@ def quiesce(*arguments, cwd, env=None, input="", timeout=120):
 
 class Process:
     """A long-running `quiesce` command in a process group of its own, with its output in the file `log`."""
+
+    program = QUIESCE
 
     def __init__(self, *arguments, log, cwd, env=None):
         self.arguments, self.log, self.cwd, self.env = arguments, Path(log), cwd, env or {}
@@ -73,7 +75,7 @@ class Process:
     def start(self):
         with self.log.open("a") as log:
             self.popen = subprocess.Popen(
-                [*QUIESCE, *map(str, self.arguments)],
+                [*self.program, *map(str, self.arguments)],
                 cwd=self.cwd,
                 env=environment(self.env),
                 stdin=subprocess.DEVNULL,

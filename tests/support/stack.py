@@ -65,7 +65,7 @@ class Stack(Process):
 
     def cli(self, *arguments, check=True, **options):
         """Run another `quiesce` command on this stack's ledger."""
-        done = quiesce(*arguments, cwd=self.cwd, env=self.env, **options)
+        done = quiesce(*arguments, cwd=self.cwd, env=self.env, program=self.program, **options)
         assert not (check and done.returncode), done.stdout + done.stderr
         return done
 
