@@ -1,11 +1,11 @@
 """One attempt in a run."""
 
-import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from effects.client import context, flows
 from effects.client.flows import Flow
+from effects.client.replay import Step
 from effects.client.reply import Reply
 from effects.core.commands import Command, Prune, Rollback
 from effects.core.errors import SpeculativeEffectViolation
@@ -58,7 +58,7 @@ class Branch:
         return self.address
 
     def __enter__(self) -> Self:
-        context.entered.set(context.Entered(self, context.entered.get(), os.getpid()))
+        context.enter(self)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -69,6 +69,10 @@ class Branch:
 
     async def __aexit__(self, *_: object) -> None:
         await flows.arun(self._leave())
+
+    def step(self, name: object) -> Step:
+        """A block that is safe to run again: the same calls in a step of this name get their recorded results."""
+        return Step(self, name)
 
     def rollback(self) -> None:
         """Discard the branch. Raises `UncompensatedCommitmentError` if that would leave an effect in the world."""
@@ -87,14 +91,9 @@ class Branch:
     def tell(self, command: Command) -> None:
         """Send something that follows behind the caller, and is kept until it gets through."""
         self._last_told = self.channel.ask(command, kept=True)
-        if (here := context.entered.get()) and here.pid != os.getpid():
-            # A forked child never leaves a block that its parent entered, and multiprocessing skips exit handlers.
-            with suppress(SpeculativeEffectViolation):
-                self._last_told.block()
 
     def _leave(self) -> Flow[None]:
-        if here := context.entered.get():
-            context.entered.set(here.outer)
+        context.leave(self)
         if self._last_told and not self._last_told.settled:
             with suppress(SpeculativeEffectViolation):
                 yield self._last_told

@@ -2,14 +2,19 @@
 
 import time
 from collections.abc import Collection
+from enum import Enum
+from numbers import Number
+from os import PathLike
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
-from effects.client import context, outcomes, records
+from effects.client import context, outcomes, records, replay
 from effects.client.flows import Flow, Invoke, Pause
 from effects.client.records import Effect
 from effects.core import answers
 from effects.core.commands import Call, Confirm, Looked, Report, Snapshot, Withdraw
 from effects.core.errors import (
+    InvalidRequest,
     KeyBusy,
     LedgerUnavailable,
     NoBranch,
@@ -17,7 +22,7 @@ from effects.core.errors import (
     UnkeyedSpeculativeEffect,
 )
 from effects.core.points import reached
-from effects.core.values import fingerprint, new_id, new_run_id
+from effects.core.values import new_id, new_run_id
 from effects.core.words import Outcome
 
 if TYPE_CHECKING:
@@ -25,32 +30,37 @@ if TYPE_CHECKING:
     from effects.client.reply import Reply
     from effects.client.tool import Tool
 
+_COMPARABLE = (str, bytes, Number, Enum, UUID, PathLike)
+
 
 def call(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
     branch = None if context.is_direct.get() else context.current_branch()
     if tool.read_only:
-        if branch is None or not tool.options.keys.declared:
+        # What a tool reads for itself tells the agent nothing, unless a key makes the read stale.
+        if branch is None or not (tool.options.keys.declared or context.effect.get() is None):
             return (yield Invoke(tool.fn, args, kwargs))
         return (yield from _read(tool, branch, args, kwargs))
     given = tool.by_name(args, kwargs)
     if context.is_direct.get():
         given |= tool.injected("", given)
         return (yield from _within(Effect(new_id(new_run_id()), given), Invoke(tool.fn, (), given)))
+    if context.effect.get() is not None:
+        raise NoBranch(
+            f"{tool.name} changes the world, and was called inside another tool or a hook, so it did not run. A "
+            f"branch that shared the outer call would not get this one. Call {tool.name}.fn, and have the outer "
+            "tool's key, check and undo cover it, or let the agent call both."
+        )
     if branch is None:
         raise NoBranch(
             f"{tool.name} changes the world, and was called outside a branch, so it did not run. Call it inside "
-            f"`with branch:` (a new thread must enter the branch again). In another tool or an undo, call "
-            f"{tool.name}.fn."
+            "`with branch:`. A new thread or process must enter the branch again."
         )
     with branch.calls:
         return (yield from _mutate(tool, branch, given))
 
 
 def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
-    bound = tool.signature.bind(*args, **kwargs)
-    bound.apply_defaults()
-    given = kwargs | bound.arguments
-    keys = tool.options.keys.of(given | tool.codecs.args.as_hinted(tool.options.keys.named_in(given)))
+    keys = _keys_read(tool, args, kwargs) if tool.options.keys.declared else []
     run_id, began_at = branch.run.id, branch.channel.ledger_time()
     with branch.reads:
         try:
@@ -59,12 +69,18 @@ def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwarg
             branch.tell(Looked(run_id, branch.address, new_id(run_id), tool.name, keys, began_at))
 
 
+def _keys_read(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+    bound = tool.signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    given = kwargs | bound.arguments
+    return tool.options.keys.of(given | tool.codecs.args.as_hinted(tool.options.keys.named_in(given)))
+
+
 def _mutate(tool: "Tool[..., Any]", branch: "Branch", given: dict[str, Any]) -> Flow[Any]:
     run, options, codecs = branch.run, tool.options, tool.codecs
     stored = {name: value for name, value in given.items() if name not in options.inject} if options.inject else given
     values, payload, secrets = codecs.args.encode(stored)
     injected = tool.injected(run.scope, given)
-    origin = context.origin_name()
     request = Call(
         run.id,
         branch.address,
@@ -76,7 +92,6 @@ def _mutate(tool: "Tool[..., Any]", branch: "Branch", given: dict[str, Any]) -> 
         digest=codecs.args.digest(values, options.same),
         args=payload,
         actor=branch.channel.actor,
-        origin=origin and fingerprint(origin),
         signature=tool.declaration,
     )
     if not request.keys:
@@ -84,13 +99,25 @@ def _mutate(tool: "Tool[..., Any]", branch: "Branch", given: dict[str, Any]) -> 
     run.ledger.note_tool(tool)
     record = Effect(request.id, values | injected, run.scope, tool.version)
 
-    reply = yield from _ask_the_gate(branch, request, options.wait)
+    with replay.origin_of(request.digest) as request.origin:
+        return (yield from _make(tool, branch, request, record, given, secrets))
+
+
+def _make(
+    tool: "Tool[..., Any]",
+    branch: "Branch",
+    request: Call,
+    record: Effect,
+    given: dict[str, Any],
+    secrets: Collection[str],
+) -> Flow[Any]:
+    reply = yield from _ask_the_gate(branch, request, tool.options.wait)
     match reply.answer:
         case answers.Shared(effect_id, result):
-            branch.tell(Confirm(run.id, branch.address, effect_id))
-            return codecs.result.decode(result)
+            branch.tell(Confirm(request.run, branch.address, effect_id))
+            return tool.codecs.result.decode(result)
         case answers.Staged(effect_id, reason):
-            yield from _accept_staging(tool, branch, request, record, effect_id)
+            yield from _accept_staging(tool, branch, request, record, given, effect_id)
             return records.Staged(effect_id, tool.name, reason)
     with branch.channel.heart.inside(request.id):
         yield from _prepare(tool, branch, record, secrets, reply)
@@ -121,15 +148,26 @@ def _ask_the_gate(branch: "Branch", request: Call, wait: float | None) -> "Flow[
 
 
 def _accept_staging(
-    tool: "Tool[..., Any]", branch: "Branch", request: Call, record: Effect, effect_id: str
+    tool: "Tool[..., Any]", branch: "Branch", request: Call, record: Effect, given: dict[str, Any], effect_id: str
 ) -> Flow[None]:
     try:
+        _refuse_if_a_worker_would_inject_otherwise(tool, record.scope, given)
         if validate := tool.hooks.get("validate"):
             yield from _within(record, Invoke(validate, (record,)))
     except BaseException:
         branch.tell(Withdraw(request.run, request.branch, request.id))
         raise
     branch.tell(Confirm(request.run, request.branch, effect_id))
+
+
+def _refuse_if_a_worker_would_inject_otherwise(tool: "Tool[..., Any]", scope: str, given: dict[str, Any]) -> None:
+    """Two clients of one service cannot be compared, but a region's name or a tenant's id can."""
+    for name, provider in tool.options.inject.items():
+        if isinstance(own := given.get(name), _COMPARABLE) and own != provider(scope):
+            raise InvalidRequest(
+                f"{tool.name} was not called: it would be staged, and a worker would inject another {name} than the "
+                f"one that was passed. Make {name} an ordinary argument, or derive it from the run's scope."
+            )
 
 
 def _prepare(

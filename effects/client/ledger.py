@@ -26,7 +26,7 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 class RunOptions(TypedDict, total=False):
     key: str | None
-    """The same key, in the same scope, returns the same run."""
+    """Names the request, which is carried out at most once. `docs/branches.md` has the rules."""
     scope: str
     """A tenant. Keys in different scopes never meet."""
     deadline: float | None
@@ -63,7 +63,8 @@ class Ledger:
         settings |= {option: str(settings[option]) for option in ("key", "scope") if option in settings}
         scope, key = settings.get("scope", ""), settings.get("key")
         run_id = new_run_id() if key is None else keyed_run_id(scope, key)
-        return Run(self, run_id, scope, Open(run_id, name, trace=tracing.current(), **settings))
+        entrant = None if key is None else new_run_id()
+        return Run(self, run_id, scope, Open(run_id, name, trace=tracing.current(), entrant=entrant, **settings))
 
     def get(self, run_id: str) -> Run:
         """A stored run, from any process. Holding it does not keep it alive; entering it does."""

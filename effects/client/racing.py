@@ -15,8 +15,16 @@ from effects.client.branch import Branch
 from effects.client.results import Result
 from effects.client.run import Run
 from effects.core import limits
-from effects.core.commands import Prune
-from effects.core.errors import BranchClosed, InvalidRequest, OutcomeUnknown, StaleRead, WinnerAlreadySelected
+from effects.core.answers import Pending
+from effects.core.commands import Prune, Quiesced
+from effects.core.errors import (
+    BranchClosed,
+    InvalidRequest,
+    LedgerUnavailable,
+    OutcomeUnknown,
+    StaleRead,
+    WinnerAlreadySelected,
+)
 
 GRACE_SECONDS = 2.0
 """How long a loser's running call may go on. Cancelled, it would be unknown, and the winner would wait far longer."""
@@ -39,7 +47,7 @@ class Race:
         except TypeError:
             raise InvalidRequest("The function to race must take one argument, its branch.") from None
         self._run, self._attempt, self._n, self._score, self._stagger = run, attempt, n, score, stagger
-        self._deadline = math.inf if deadline is None else time.monotonic() + deadline
+        self._seconds, self._deadline = math.inf if deadline is None else deadline, math.inf
         self._running: dict[asyncio.Task[Any], Branch] = {}
         self._started = 0
         self._next_start = 0.0
@@ -49,8 +57,9 @@ class Race:
     async def finish(self, timeout: float | None) -> Result[Any]:
         try:
             async with self._run:
+                self._deadline = time.monotonic() + self._seconds  # Not sooner: entering may wait for the key.
                 if not self._run.decided:  # A run with a key may have been raced before.
-                    with suppress(WinnerAlreadySelected):  # Another process raced under the same key.
+                    with suppress(WinnerAlreadySelected):  # Another process joined the run, and selected.
                         await self._pick_winner()
         finally:
             await self._stop_losers()
@@ -61,6 +70,8 @@ class Race:
     async def _pick_winner(self) -> None:
         finishers: list[tuple[Branch, Any]] = []
         while self._running or self._started < self._n:
+            if self._errors and not self._running:
+                await self._let_workers_undo()
             if time.monotonic() >= self._deadline:
                 return await self._run.aabort("its deadline passed")
             self._start_those_due()
@@ -76,6 +87,16 @@ class Race:
         if not await self._select_first_of(finishers):
             await self._run.aabort("no branch could be selected")
         return None
+
+    async def _let_workers_undo(self) -> None:
+        """A fallback that started sooner would read the failed branch's effects, and so could not win."""
+        began, until = time.monotonic(), min(self._next_start, self._deadline)
+        while time.monotonic() < until:
+            with suppress(LedgerUnavailable):
+                answer = await self._run.channel.ask(Quiesced(self._run.id)).within(until).suspend()
+                if not isinstance(answer, Pending):
+                    return
+            await flows.Pause.after(began).suspend()
 
     def _start_those_due(self) -> None:
         while self._started < self._n and (not self._running or time.monotonic() >= self._next_start):
@@ -115,15 +136,15 @@ class Race:
             try:
                 await self._run.aselect(branch)
             except (StaleRead, OutcomeUnknown, BranchClosed) as refusal:
-                self._give_up_on(branch, refusal)
+                self._give_up_on(branch, refusal, passed_over=str(refusal))
             else:
                 self._returned = (value,)
                 return True
         return False
 
-    def _give_up_on(self, branch: Branch, error: BaseException) -> None:
+    def _give_up_on(self, branch: Branch, error: BaseException, passed_over: str = "") -> None:
         self._errors[branch.name] = error
-        branch.tell(Prune(self._run.id, branch.address, failed=True))
+        branch.tell(Prune(self._run.id, branch.address, failed=True, passed_over=passed_over))
 
     async def _stop_losers(self) -> None:
         began = time.monotonic()

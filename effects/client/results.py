@@ -56,6 +56,10 @@ class Result(Generic[T]):
     staged: list[Recorded]
     """The winner's staged calls, with their results once issued."""
     url: str
+    preferred: str | None = None
+    """From `race`: the branch that would have won, if the ledger refused to select it."""
+    passed_over: str = ""
+    """Why it was refused."""
     errors: dict[str, BaseException] = field(default_factory=dict)
     """From `race`: why each branch failed or could not be selected, by name."""
     returned: tuple[T] | None = field(default=None, repr=False)
@@ -63,7 +67,8 @@ class Result(Generic[T]):
     @classmethod
     def of(cls, run: Described, ledger_url: str) -> "Result[Any]":
         leftovers, staged, url = _recorded(run.leftovers), _recorded(run.staged), f"{ledger_url}/runs/{run.run}/"
-        return cls(run.run, run.status, run.reason, run.winner, run.winner_committed, leftovers, staged, url)
+        ending = run.status, run.reason, run.winner, run.winner_committed
+        return cls(run.run, *ending, leftovers, staged, url, run.preferred, run.passed_over)
 
     @property
     def value(self) -> T:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from effects.client import flows
+from effects.client import context, entering, flows
 from effects.client.branch import Branch
+from effects.client.entering import WARN_AFTER_SECONDS
 from effects.client.flows import Flow, Pause
-from effects.client.reply import Reply
 from effects.client.results import Preview, Result
 from effects.client.transport import Denied
 from effects.core import commands, limits
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-WARN_AFTER_SECONDS = 15
-"""Work for a tool that no worker has waits for ever, so a long wait says once where to look."""
-
 
 class Run:
     """Use it in a `with` or `async with`: entering stores it, and leaving without a winner aborts it."""
@@ -43,7 +40,7 @@ class Run:
         """It is known here to have a winner, or to have none for good."""
         self.unkeyed: SpeculativeEffectViolation | None = None
         self._opening = opening
-        self._opened: Reply | None = None
+        self._opened = False
         self._lock = threading.Lock()
         self._made_by = self._entered_by = os.getpid()
 
@@ -110,25 +107,32 @@ class Run:
     def _unused_name(self) -> str:
         """Two processes that made the same name would be in one branch, and both their calls would be kept."""
         name = f"branch-{len(self.branches)}"
-        alone = self._opening is not None and self._opening.key is None and self._made_by == os.getpid()
+        alone = self._opening is not None and self._made_by == os.getpid()
         return name if alone and name not in self.branches else f"{name}-{os.urandom(4).hex()}"
 
     def _learn(self, described: Described) -> None:
-        self.scope, self.decided = described.scope, described.status is not Status.OPEN
+        self.id, self.scope, self.decided = described.run, described.scope, described.status is not Status.OPEN
         for branch in described.branches:
             self.branches.setdefault(branch.name, Branch(self, branch.id, branch.name, branch.index))
 
     def _enter(self) -> Flow[Self]:
-        opened = self.channel.ask(self._opening or commands.Heartbeat(self.id))
-        answer = yield opened
-        self._opened, self._entered_by = opened, os.getpid()
-        if isinstance(answer, Described):
-            self._learn(answer)
+        if self._opening and not self._opened:
+            if outer := context.current_branch():
+                raise InvalidRequest(
+                    f"The run {self._opening.name} was not opened: it is inside branch {outer.name} of another run, "
+                    "and would commit even if that branch lost. Let the sub-agent call its tools in this branch, make "
+                    "its alternatives branches of the outer run, or open this run after the outer one has ended."
+                )
+            self._learn((yield from entering.open_run(self.channel, self._opening)))
+        else:
+            yield self.channel.ask(commands.Heartbeat(self.id))
+        self._opened, self._entered_by = True, os.getpid()
         self.channel.heart.keep_alive(self, self.id)
+        entering.note_entered(self)
         return self
 
     def _leave(self, error: type[BaseException] | None) -> Flow[None]:
-        self.channel.heart.let_go(self)
+        self._let_go()
         if not self.decided and self._entered_by == os.getpid():  # A forked child leaves its parent's run alone.
             reason = f"its client raised {error.__name__}" if error else "its client left without a winner"
             with suppress(SpeculativeEffectViolation):  # Another process selected, or it will be sent later.
@@ -177,7 +181,11 @@ class Run:
 
     def _mark_decided(self) -> None:
         self.decided = True
+        self._let_go()
+
+    def _let_go(self) -> None:
         self.channel.heart.let_go(self)
+        entering.note_left(self)
 
     def _wait(self, timeout: float | None, for_people: bool) -> Flow[Result[Any]]:
         began = time.monotonic()

@@ -34,6 +34,12 @@ class Pending(Answer):
     awaits: str | None = None
 
 
+class Next(Answer):
+    """This run of the key left nothing behind. Send the `open` again with the id of the next."""
+
+    run: str
+
+
 class Forked(Answer):
     branch: str
 
@@ -87,6 +93,8 @@ class Described(Answer):
     branches: list[BranchView]
     leftovers: list[EffectView]
     staged: list[EffectView]
+    preferred: str | None = None
+    passed_over: str = ""
 
 
 class Previewed(Answer):
@@ -97,5 +105,5 @@ class Previewed(Answer):
     stale: list[str]
 
 
-AnyAnswer = Done | Refused | Pending | Forked | Granted | Staged | Shared | Described | Previewed
+AnyAnswer = Done | Refused | Pending | Next | Forked | Granted | Staged | Shared | Described | Previewed
 DONE = Done()

@@ -15,7 +15,7 @@ Ids = dict[str, None]
 Line = list[int]
 """Effects in the order in which they were recorded, by `seq`."""
 
-_Place = tuple[Fate, bool, tuple[tuple[str, str], ...]]
+_Place = tuple[Fate, bool, tuple[tuple[str, str], ...], int]
 
 
 def _keep_if(ids: Ids, effect_id: str, belongs: bool) -> None:
@@ -61,6 +61,7 @@ class Book:
         self.same_calls: defaultdict[tuple[str, str], Line] = defaultdict(list)  # By branch and digest.
 
         self.involving: defaultdict[str, Ids] = defaultdict(dict)  # By branch: issued or held.
+        self.unanswered: defaultdict[str, Ids] = defaultdict(dict)  # By branch: links that it asked for, and lacks.
         self.unresolved: Ids = {}  # What must be settled before a staged call goes out.
         self.running: Ids = {}
         self.due: Ids = {}
@@ -73,6 +74,8 @@ class Book:
         self.open_escalations: dict[str, Escalation] = {}  # By effect.
         self._places: dict[str, _Place] = {}
         self.logs: dict[str, Log] = {}  # By key. Not an index but a cache, filled as steps are claimed.
+        self.secrets: set[str] = set()  # The run's redacted values, also a cache. Read it through `redaction.known`.
+        self.unread_secrets: Ids = {}
 
         self.changed = False
         self.unsaved: dict[int, Member] = {}
@@ -82,6 +85,8 @@ class Book:
         """Take in stored rows, effects in order of `seq`."""
         for row in rows:
             self._index(row)
+            if type(row) is Effect and row.secrets:
+                self.unread_secrets[row.id] = None
 
     def save(self, row: Member) -> None:
         self.changed = True
@@ -130,9 +135,12 @@ class Book:
         _keep_if(self.due, name, effect.due_at is not None)
         _keep_if(self.busy, name, step is not None and not effect.stalled)
         _keep_if(self.proposing, name, step is Step.PROPOSE and not effect.running)
-        before, place = self._places.get(name), (fate, effect.leased, tuple(effect.holders.items()))
+        before, place = self._places.get(name), (fate, effect.leased, tuple(effect.holders.items()), len(effect.askers))
         if place != before:
             self._places[name] = place
+            if effect.mode is Mode.EAGER:
+                for asker in (effect.branch_id, *effect.askers):
+                    _keep_if(self.unanswered[asker], name, effect.leased and asker not in effect.holders)
             if before is None or before[:2] != place[:2]:
                 self._index_by_fate(effect)
             if before is None or before[2] != place[2]:

@@ -1,10 +1,10 @@
 """Opening runs and branches, and the ways in which they close."""
 
-from effects.core import chains, evidence, limits, staleness
+from effects.core import chains, evidence, limits, staleness, unanswered
 from effects.core.answers import DONE, Answer, Forked, Pending
 from effects.core.batch import Batch
 from effects.core.book import Book
-from effects.core.commands import Abort, Fork, Open, Prune, Rollback, Select
+from effects.core.commands import Abort, Fork, Open, Prune, Rollback, Select, Stop
 from effects.core.errors import (
     BranchClosed,
     InvalidRequest,
@@ -42,6 +42,7 @@ def open_run(batch: Batch, command: Open) -> Book:
         scope=command.scope,
         labels=command.labels,
         trace=command.trace,
+        entrant=command.entrant,
         max_effects=command.max_effects,
         max_branch_effects=command.max_branch_effects,
         max_irreversible=command.max_irreversible,
@@ -103,6 +104,9 @@ def select(batch: Batch, book: Book, command: Select) -> Answer:
     branch.status, branch.closed_at = BranchStatus.WON, batch.now
     book.save(branch)
     chains.share_winners_staged(book, batch.now)
+    for call in unanswered.relied_on(book, branch):
+        call.relied_on = True
+        book.save(call)
     batch.emit(book, "run.selected", branch.id)
     _decide(batch, book, Loss.OUTVOTED)
     _classify_effects_of(book, branch)
@@ -110,13 +114,22 @@ def select(batch: Batch, book: Book, command: Select) -> Answer:
 
 
 def abort(batch: Batch, book: Book, command: Abort) -> Answer:
-    _refuse_if_won(book.run)
-    end_without_winner(batch, book, Loss.ABORTED, storable(command.reason))
+    if command.entrant in (None, book.run.entrant):
+        _refuse_if_won(book.run)
+        end_without_winner(batch, book, Loss.ABORTED, storable(command.reason))
+    return DONE
+
+
+def stop(batch: Batch, book: Book, command: Stop) -> Answer:
+    abort(batch, book, Abort(command.run, f"aborted by {command.by}"))
+    book.run.key_spent = book.changed = True
     return DONE
 
 
 def prune(batch: Batch, book: Book, command: Prune) -> Answer:
     branch = _loser(book, command.branch)
+    if command.passed_over and book.run.preferred is None:
+        book.run.preferred, book.run.passed_over, book.changed = branch.name, storable(command.passed_over), True
     lose(batch, book, branch, Loss.FAILED if command.failed else Loss.PRUNED)
     return DONE
 
@@ -177,7 +190,7 @@ def _decide(batch: Batch, book: Book, loss: Loss) -> None:
 
 
 def _classify_effects_of(book: Book, branch: Branch) -> None:
-    for effect in book.effects_of(branch.id):
+    for effect in (*book.effects_of(branch.id), *book.each(book.unanswered[branch.id])):
         chains.classify(book, effect)
 
 

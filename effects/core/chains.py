@@ -75,9 +75,9 @@ def hold(book: Book, link: Effect, branch_id: str, call_id: str) -> None:
 
 def is_wanted(book: Book, effect: Effect, without: str = "") -> bool:
     """Whether any branch but `without` may still keep the effect."""
-    issuer = book.branches[effect.branch_id]
-    if issuer.status is BranchStatus.OPEN and issuer.id != without:
-        return True
+    for asker in (effect.branch_id, *effect.askers):
+        if book.branches[asker].status is BranchStatus.OPEN and asker != without:
+            return True
     return any(book.branches[held].status is not BranchStatus.LOST and held != without for held in effect.holders)
 
 

@@ -19,6 +19,7 @@ from effects.core.values import (
     Scope,
     Seconds,
     Version,
+    is_run_of_key,
     keyed_run_id,
     run_of,
 )
@@ -55,10 +56,12 @@ class Open(Command):
     stage: bool = False
     labels: Annotated[dict[Name, Key], Meta(max_length=limits.LABELS)] = {}
     trace: Name | None = None
+    entrant: Id | None = None
+    """Tells this attempt at a keyed request from others. Without it, the key's first run is joined as it stands."""
 
     def __post_init__(self) -> None:
         keyed = self.key is not None or self.run.startswith(KEYED_RUN_PREFIX)
-        if keyed and self.run != keyed_run_id(self.scope, self.key or ""):
+        if keyed and not is_run_of_key(self.run, self.scope, self.key or ""):
             raise InvalidRequest(f"the id of a run with this key is {keyed_run_id(self.scope, self.key or '')}")
 
 
@@ -105,7 +108,7 @@ class Withdraw(Creates):
 
 
 class Looked(Creates):
-    """A read-only tool with keys has returned or raised."""
+    """A read-only tool has returned or raised. With no keys, it may have seen anything."""
 
     tool: Name
     keys: Keys
@@ -151,10 +154,18 @@ class Rollback(BranchCommand):
 
 class Prune(BranchCommand):
     failed: bool = False
+    passed_over: str = ""
+    """If its client would rather have selected it: why it could not."""
+
+
+class Quiesced(Command):
+    """Is every stray so far either resolved or with a person?"""
 
 
 class Abort(Command):
     reason: str = "aborted by its client"
+    entrant: Id | None = None
+    """If given, the run is aborted only if this entrant opened it."""
 
 
 class Describe(Command):
@@ -175,6 +186,7 @@ AgentCommand = (
     | Preview
     | Rollback
     | Prune
+    | Quiesced
     | Abort
     | Describe
 )
@@ -247,6 +259,12 @@ class Decide(Command):
     """How many different people must approve."""
     skip: list[str] = []
     """For `skip` on a stray: the winner's staged calls. By default, those on the stray's keys."""
+
+
+class Stop(Command):
+    """A person aborts an open run."""
+
+    by: str
 
 
 class Distrust(Command):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from effects.core import branches, escalation, evidence, steps, timers
+from effects.core import branches, chains, escalation, evidence, redaction, steps, timers
 from effects.core.answers import DONE, Answer
 from effects.core.batch import Batch
 from effects.core.book import Book
@@ -89,7 +89,7 @@ def _check(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
 
 
 def _retry(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
-    effect.halt, effect.rejected, effect.retry_at = None, False, batch.now
+    effect.halt, effect.rejected, effect.relied_on, effect.retry_at = None, False, False, batch.now
     effect.failures = min(effect.failures, steps.PATIENCE - 1)
 
 
@@ -100,7 +100,7 @@ def _is_edited(effect: Effect, decision: Decide) -> bool:
 
 def _propose(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
     effect.proposed, effect.proposal_signature = True, decision.signature
-    effect.put("proposal", decision.proposal)
+    redaction.put(book, effect, "proposal", decision.proposal)
 
 
 def _reject(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
@@ -138,7 +138,12 @@ def _approve(batch: Batch, book: Book, stray: Effect, decision: Decide) -> None:
     corrective.put("args", Payload(masked, unmasked if unmasked != masked else None))
     book.save(corrective)
     stray.corrective_id, stray.touched, stray.proposed, stray.check_asked = corrective.id, True, True, False
-    stray.decided_by = storable(", ".join(case.approvers))
+    stray.decided_by, stray.restored = storable(", ".join(case.approvers)), False
+
+
+def _keep(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
+    assert book.winner is not None
+    chains.hold(book, effect, book.winner.id, f"{effect.id}-kept")
 
 
 def _happened(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
@@ -191,7 +196,7 @@ def _leave(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
 def _report(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
     run, winner = book.run, book.winner
     reason = f"reported by {storable(decision.by)}"
-    cuts_short = bool(book.winners_staged)
+    cuts_short, run.key_spent = bool(book.winners_staged), True
     _leave(batch, book, effect, decision)
     if run.committed_at is None:
         branches.end_without_winner(batch, book, Loss.REPORTED, reason)
@@ -210,6 +215,7 @@ _ACTIONS: dict[Action, Callable[[Batch, Book, Effect, Decide], None]] = {
     Action.NEVER_HAPPENED: _never_happened,
     Action.FIXED: _fixed,
     Action.SKIP: _skip,
+    Action.KEEP: _keep,
     Action.COMMIT: _leave,
     Action.REPORT: _report,
 }

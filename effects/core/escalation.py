@@ -1,6 +1,6 @@
 """Opening, revising and closing escalations, and which actions each one offers."""
 
-from effects.core import chains
+from effects.core import chains, unanswered
 from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.reports import announce
@@ -9,11 +9,14 @@ from effects.core.values import fingerprint
 from effects.core.words import UNSETTLED, Action, Cause, EscalationStatus, Fate, Mode, Outcome
 
 _CORRECTABLE = frozenset({Fate.STRAY, Fate.KEPT, Fate.LEFTOVER})
+_ANSWERED_BY_A_CORRECTIVE = frozenset(Cause) - {Cause.UNREADABLE, Cause.UNKNOWN, Cause.OVERDUE, Cause.FAILING}
 _URGENCY = {cause: rank for rank, cause in enumerate(Cause)}
 
 
 def follow(batch: Batch, book: Book, effect: Effect, cause: Cause | None) -> None:
     """Keep the effect's escalation true to its state. It closes on an outcome, never on a click."""
+    if effect.restored and effect.fate is not Fate.QUEUED and cause in _ANSWERED_BY_A_CORRECTIVE:
+        cause = Cause.RESTORED
     case = book.open_escalations.get(effect.id)
     if case is None:
         if cause is not None:
@@ -65,13 +68,17 @@ def revise(book: Book, case: Escalation, effect: Effect, cause: Cause) -> None:
 
 def offered(book: Book, effect: Effect) -> list[Action]:
     """The actions that make sense for the effect. Most must also wait until no attempt can still land."""
-    if effect.corrective_id and book.effects[effect.corrective_id].fate is Fate.QUEUED:
+    corrective = book.effects.get(effect.corrective_id or "")
+    if corrective and corrective.fate is Fate.QUEUED:
         return []
+    if effect.mode is Mode.UNRECORDED:
+        return [Action.NEVER_HAPPENED, Action.REPORT]
     traits, run = effect.traits, book.run
     unknown = effect.outcome is Outcome.ISSUED_UNKNOWN
     queued = effect.fate is Fate.QUEUED
     stray = effect.fate is Fate.STRAY or (effect.dispute is not None and not queued)
     correctable = stray and effect.outcome is Outcome.ISSUED_OK and effect.fate in _CORRECTABLE
+    correctable &= not (corrective and corrective.fate is Fate.LEFTOVER)
     undoable = effect.fate is Fate.STRAY and effect.leased and effect.id in book.compensations and not effect.buried
     resendable = queued and (not unknown or traits.idempotent or traits.checkable)
     can_still_win = run.committed_at is None and (run.decided_at is None or book.winner is not None)
@@ -86,6 +93,7 @@ def offered(book: Book, effect: Effect) -> list[Action]:
         Action.NEVER_HAPPENED: unknown,
         Action.FIXED: stray or staged or effect.dispute is not None,
         Action.SKIP: (staged and not effect.sent) or (stray and can_still_win and bool(book.winners_staged)),
+        Action.KEEP: unanswered.can_be_kept(book, effect),
         Action.COMMIT: stray and (can_still_win or bool(book.winners_staged)),
         Action.REPORT: True,
     }

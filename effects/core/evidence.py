@@ -1,6 +1,6 @@
 """What the outcome of a call proves, on time or late."""
 
-from effects.core import chains, leases, limits, steps
+from effects.core import chains, leases, limits, redaction, steps
 from effects.core.answers import DONE, Answer
 from effects.core.batch import Batch
 from effects.core.book import Book
@@ -19,7 +19,7 @@ def snapshot(batch: Batch, book: Book, command: Snapshot) -> Answer:
     effect = book.effect(command.effect)
     if not steps.is_current(effect, command.attempt) or effect.step is not Step.ISSUE or effect.overdue:
         raise LedgerUnavailable(f"{effect.tool} was not called: its grant ran out while its snapshot was taken.")
-    effect.put("before", command.before)
+    redaction.put(book, effect, "before", command.before)
     book.run.payload_size += len(command.before.json)
     steps.renew_grant(batch, book, effect)
     return DONE
@@ -69,7 +69,7 @@ def landed(batch: Batch, book: Book, effect: Effect, result: Payload | None) -> 
         # The gate stops eager calls at this limit, but staged ones were all admitted before any had a result.
         effect.error = f"the result was not stored: the run has passed {limits.RUN_PAYLOAD_BYTES:,} bytes"
     elif result is not None:
-        effect.put("result", result)
+        redaction.put(book, effect, "result", result)
         book.run.payload_size += len(result.json)
     book.save(effect)
     if not news:
@@ -189,13 +189,17 @@ def _dispute_as_stray(book: Book, effect: Effect) -> None:
 def _corrective_ended(batch: Batch, book: Book, corrective: Effect, stray: Effect) -> None:
     if stray.corrective_id != corrective.id or stray.fate is Fate.CORRECTED:
         return
-    if corrective.fate is not Fate.KEPT:
+    if corrective.fate is Fate.KEPT:
+        stray.dispute = None
+        settle(batch, book, stray, Fate.CORRECTED)
+    elif corrective.fate in LEFT_OVER:
+        # It may have landed, so another could double it. The two are reported together.
+        stray.dispute, stray.decided_by, stray.note = None, corrective.decided_by, corrective.note
+        settle(batch, book, stray, Fate.LEFTOVER)
+    else:
         stray.corrective_id, stray.error = None, corrective.error
         stray.halt = Cause.CORRECTIVE_FAILED
         book.save(stray)
-    else:
-        stray.dispute = None
-        settle(batch, book, stray, Fate.CORRECTED)
 
 
 def _recall_corrective(batch: Batch, book: Book, stray: Effect, corrective: Effect) -> None:

@@ -1,6 +1,6 @@
 """What a worker's check, undo, proposal or preparation proves."""
 
-from effects.core import evidence, leases, steps
+from effects.core import evidence, leases, redaction, steps
 from effects.core.answers import DONE, Answer
 from effects.core.batch import Batch
 from effects.core.book import Book
@@ -26,13 +26,13 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
         steps.count_failure(batch, effect, command.error)
         return DONE
     effect.finding = command.finding
-    effect.put("observed", command.observed)
+    redaction.put(book, effect, "observed", command.observed)
     if effect.fate not in (Fate.QUEUED, Fate.STANDING, Fate.STRAY):
         return DONE
     match command.finding:
         case Finding.PRESENT:
             effect.seen = True
-            if effect.halt is Cause.CHANGED and not effect.traits.reversible:
+            if effect.halt in (Cause.CHANGED, Cause.NOT_FOUND) and not effect.traits.reversible:
                 effect.halt = None  # With an undo it stays: asking for a check is not asking for the undo.
             if effect.outcome is Outcome.ISSUED_UNKNOWN:
                 evidence.landed(batch, book, effect, command.observed)
@@ -58,7 +58,7 @@ def undone(batch: Batch, book: Book, command: Undone) -> Answer:
         steps.end_attempt(book, effect)
         undo.attempts += 1
         effect.seen, effect.finding = True, Finding.PRESENT
-        effect.put("observed", command.observed)
+        redaction.put(book, effect, "observed", command.observed)
     else:
         book.save(effect)
     book.save(undo)
@@ -67,7 +67,7 @@ def undone(batch: Batch, book: Book, command: Undone) -> Answer:
 
     if command.outcome is Outcome.ISSUED_OK:
         undo.status, undo.finished_at = UndoStatus.DONE, batch.now
-        effect.put("undo_result", command.result)
+        redaction.put(book, effect, "undo_result", command.result)
         if effect.fate is Fate.STRAY or effect.fate in LEFT_OVER:
             evidence.settle(batch, book, effect, Fate.UNDONE)
     elif command.outcome is Outcome.ISSUED_UNKNOWN:
@@ -89,7 +89,7 @@ def undone(batch: Batch, book: Book, command: Undone) -> Answer:
 def proposed(batch: Batch, book: Book, command: Proposed) -> Answer:
     if effect := _finish(book, command):
         effect.proposed, effect.proposal_signature = True, command.signature
-        effect.put("proposal", command.proposal)
+        redaction.put(book, effect, "proposal", command.proposal)
         effect.error = storable(command.error) or effect.error
     return DONE
 
@@ -106,7 +106,7 @@ def prepared(batch: Batch, book: Book, command: Prepared) -> Answer:
             evidence.give_up(batch, book, corrective, Cause.FAILING)
         else:
             corrective.keys, corrective.traits, corrective.signature = command.keys, traits, command.signature
-            corrective.put("args", command.args)
+            redaction.put(book, corrective, "args", command.args)
             leases.set_leased(batch, book, corrective, True)
     return DONE
 
@@ -139,5 +139,9 @@ def _gone(batch: Batch, book: Book, effect: Effect) -> None:
         if undo and undo.attempts:
             undo.status, undo.finished_at = UndoStatus.DONE, batch.now
             book.save(undo)
+        elif not (effect.seen or effect.halt is Cause.CHANGED or effect.restored or effect.traits.may_vanish):
+            # The call succeeded, so the check may be looking in the wrong place.
+            effect.halt = Cause.NOT_FOUND
+            return
         effect.dispute = None
         evidence.settle(batch, book, effect, Fate.UNDONE if undo and undo.attempts else Fate.ABSENT)

@@ -1,6 +1,6 @@
 """The gate: whether a call runs now, is shared, is staged or is refused. Decided at the call, never at the merge."""
 
-from effects.core import branches, chains, evidence, leases, limits
+from effects.core import branches, chains, evidence, leases, limits, redaction
 from effects.core.answers import DONE, Answer, Granted, Pending, Shared, Staged
 from effects.core.batch import Batch
 from effects.core.book import Book
@@ -32,6 +32,7 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
             f"{call.tool} changes the world but has no key, so it was not called and its branch is closed. "
             'Name what it touches, as in @effect(key="order:{order}"), or declare it @read_only.'
         )
+    redaction.refuse_in_keys(book, call.tool, call.keys)
     if earlier := _made_already(book, branch, call):
         return _join(batch, book, branch, call, earlier)
 
@@ -43,7 +44,7 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
     ):
         # A result that could not be stored cannot be handed over. The call is staged, and shared if its branch wins.
         if link.outcome is Outcome.ISSUED_UNKNOWN and link.leased:
-            return _await(batch, book, link)
+            return _await(batch, book, branch, link)
         if chains.is_intact(link) and link.result is not None:
             return _join(batch, book, branch, call, link)
     if last := _repeated(book, branch, call):
@@ -71,6 +72,11 @@ def record_read(batch: Batch, book: Book, look: Looked) -> Answer:
     branch = book.branch(look.branch)
     if branch.status is not BranchStatus.OPEN or look.id in book.reads:
         return DONE
+    if not look.keys:
+        if book.unanswered[branch.id]:  # Otherwise it can prove nothing, and is not worth a write.
+            branch.read_at = batch.now
+            book.save(branch)
+        return DONE
     if len(book.reads_of[branch.id]) >= limits.READS:
         branches.lose(batch, book, branch, Loss.FAILED)  # It has planned on a read that can never be judged.
         raise InvalidRequest(f"A branch can make at most {limits.READS:,} keyed reads, so {branch.name} is closed.")
@@ -81,7 +87,7 @@ def record_read(batch: Batch, book: Book, look: Looked) -> Answer:
             run_id=look.run,
             branch_id=branch.id,
             tool=look.tool,
-            keys=look.keys,
+            keys=[redaction.widened(book, key) for key in look.keys],
             began_at=began_at,
             ended_at=batch.now,
         )
@@ -164,12 +170,12 @@ def _made_already(book: Book, branch: Branch, call: Call) -> Effect | None:
 
 
 def _join(batch: Batch, book: Book, branch: Branch, call: Call, effect: Effect) -> Answer:
-    if effect.id in branch.unconfirmed:
+    if effect.id in branch.unconfirmed and not _takes_over(batch, book, branch, call, effect):
         return _await_confirmation(batch, branch, effect)
     if effect.mode is Mode.STAGED:
         return Staged(effect.id, "it was staged before")
     if effect.outcome is Outcome.ISSUED_UNKNOWN:
-        return _await(batch, book, effect)
+        return _await(batch, book, branch, effect)
     if effect.result is None:
         raise DuplicateEffect(f"{call.tool} has already been done, but its result was not kept. Do not call it again.")
     if branch.id not in effect.holders:
@@ -181,7 +187,22 @@ def _join(batch: Batch, book: Book, branch: Branch, call: Call, effect: Effect) 
     return Shared(effect.id, effect.unmasked("result"))
 
 
-def _await(batch: Batch, book: Book, link: Effect) -> Answer:
+def _takes_over(batch: Batch, book: Book, branch: Branch, call: Call, effect: Effect) -> bool:
+    """A replay may confirm a call whose first caller went silent. From then on, that caller cannot withdraw it."""
+    replayed = call.origin is not None and effect.origins.get(branch.id) == call.origin
+    if not replayed or branch.unconfirmed[effect.id] > batch.uptime:
+        return False
+    if (first_call := effect.holders.get(branch.id, effect.id)) not in branch.withdrawn:
+        branch.withdrawn.append(first_call)
+        book.save(branch)
+    return True
+
+
+def _await(batch: Batch, book: Book, branch: Branch, link: Effect) -> Answer:
+    if branch.id != link.branch_id and branch.id not in link.askers:
+        link.askers.append(branch.id)
+        book.save(link)
+        chains.classify(book, link)
     in_flight = link.running and link.step is Step.ISSUE and not link.overdue
     evidence_due = link.traits.checkable and batch.now < link.settles_at + batch.heartbeat_timeout
     if in_flight or (evidence_due and not (link.stalled or link.halt)):
@@ -273,7 +294,7 @@ def _new_effect(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode
         origins={branch.id: call.origin} if call.origin else {},
         created_at=batch.now,
     )
-    effect.put("args", call.args)
+    redaction.put(book, effect, "args", call.args)
     run.payload_size += len(effect.args)
     evidence.count_against_budgets(book, effect, 1)
     return effect

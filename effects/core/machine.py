@@ -15,7 +15,9 @@ from effects.core import (
     findings,
     gate,
     reconcile,
+    redaction,
     restoring,
+    run_keys,
     timers,
     views,
 )
@@ -29,7 +31,7 @@ from effects.core.rows import Lease
 from effects.core.values import WILDCARD
 
 _HANDLERS: dict[type[c.Command], Callable[[Batch, Book, Any], Answer]] = {
-    c.Open: views.describe,
+    c.Open: run_keys.enter,
     c.Fork: branches.fork,
     c.Call: gate.admit,
     c.Confirm: gate.confirm,
@@ -42,7 +44,9 @@ _HANDLERS: dict[type[c.Command], Callable[[Batch, Book, Any], Answer]] = {
     c.Preview: views.preview,
     c.Rollback: branches.rollback,
     c.Prune: branches.prune,
+    c.Quiesced: views.quiesced,
     c.Abort: branches.abort,
+    c.Stop: branches.stop,
     c.Describe: views.describe,
     c.Working: timers.working,
     c.Checked: findings.checked,
@@ -53,7 +57,7 @@ _HANDLERS: dict[type[c.Command], Callable[[Batch, Book, Any], Answer]] = {
     c.Decide: decisions.decide,
     c.Distrust: restoring.distrust,
 }
-_SIGNS_OF_LIFE = frozenset({c.Open, c.Fork, c.Call, c.Heartbeat, c.Select})
+_SIGNS_OF_LIFE = frozenset({c.Fork, c.Call, c.Heartbeat, c.Select})
 
 
 class Needs(NamedTuple):
@@ -128,10 +132,10 @@ def _answer(batch: Batch, command: c.Command) -> Answer:
         if not isinstance(command, c.Open):
             return Refused.because(NotFound(f"There is no run {command.run}."))
         book = branches.open_run(batch, command)
-    if type(command) in _SIGNS_OF_LIFE and book.run.decided_at is None:
-        book.run.silent_at, book.changed = batch.silent_at, True
+    if type(command) in _SIGNS_OF_LIFE:
+        timers.note_sign_of_life(batch, book)
     try:
-        answer = _HANDLERS[type(command)](batch, book, command)
+        answer = _HANDLERS[type(command)](batch, book, redaction.without_secrets(book, command))
     except SpeculativeEffectViolation as refusal:
         answer = Refused.because(refusal)
     reconcile.advance(batch, book)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from effects.core import chains, steps
+from effects.core import chains, steps, unanswered
 from effects.core.book import Book
 from effects.core.rows import Effect
 from effects.core.words import Cause, Fate, Mode, Outcome, Step
@@ -50,6 +50,8 @@ def _find_out(effect: Effect) -> Plan:
 
 
 def _remove(book: Book, stray: Effect, now: float) -> Plan:
+    if unanswered.awaits_a_choice(book, stray):
+        return _hand_over(stray, stray.halt or Cause.RELIED_ON, now)
     if stray.halt or not stray.traits.reversible or stray.id not in book.compensations:
         return _hand_over(stray, stray.halt or Cause.IRREVERSIBLE, now)
     if chains.waits_for_later_strays(book, stray):

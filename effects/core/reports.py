@@ -129,8 +129,14 @@ def _why_it_remains(effect: Effect) -> str:
             return "It was committed before a later call of the winner was given up."
         case Effect(fate=Fate.CORRECTED):
             return "It could not be undone, and a corrective answered it."
+        case Effect(mode=Mode.UNRECORDED):
+            return "The run was open at a backup, and what it did afterwards is not known."
         case Effect(outcome=Outcome.ISSUED_UNKNOWN):
             return "It is not known whether it took effect."
+        case Effect(corrective_id=str()):
+            return "A corrective was sent for it, and may have landed."
+        case Effect(finding=Finding.ABSENT):
+            return "It succeeded, but its check never found it."
         case Effect(buried=True, decided_by=""):
             return "It lies beneath another leftover on the same key."
         case Effect(finding=Finding.CHANGED):

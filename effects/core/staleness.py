@@ -9,6 +9,7 @@ from effects.core import chains
 from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.rows import Effect, Lease, Read
+from effects.core.values import WILDCARD, covers
 from effects.core.words import Fate, Mode, Outcome
 
 Span = tuple[float, float]
@@ -25,14 +26,27 @@ def stale_keys(batch: Batch, book: Book, branch_id: str) -> list[str]:
     if not reads:
         return []
     will_hold = {link.id for _, link in chains.staged_to_share(book, branch_id)}
-    stale = []
-    for key in sorted(reads):
-        own = (e for e in book.in_order(book.on_key[key]) if branch_id not in e.holders and e.id not in will_hold)
-        foreign = (lease for lease in batch.leases[book.run.scope, key].values() if lease.run_id != book.run.id)
-        spans = chain(*map(_effect_stood, own), *map(_lease_stood, foreign))
-        if any(since <= read.ended_at and until >= read.began_at for since, until in spans for read in reads[key]):
-            stale.append(key)
-    return stale
+    stale = set()
+    for read_key, its_reads in reads.items():
+        for key in _covered(batch, book, read_key):
+            ours = (e for e in book.in_order(book.on_key[key]) if not _is_own(e, branch_id) and e.id not in will_hold)
+            foreign = (lease for lease in batch.leases[book.run.scope, key].values() if lease.run_id != book.run.id)
+            spans = chain(*map(_effect_stood, ours), *map(_lease_stood, foreign))
+            if any(since <= read.ended_at and until >= read.began_at for since, until in spans for read in its_reads):
+                stale.add(key)
+    return sorted(stale)
+
+
+def _covered(batch: Batch, book: Book, read_key: str) -> set[str]:
+    if not read_key.endswith(WILDCARD):
+        return {read_key}
+    leased = (key for scope, key in batch.leases if scope == book.run.scope)
+    return {key for key in chain(book.on_key, leased) if covers(read_key, key)}
+
+
+def _is_own(effect: Effect, branch_id: str) -> bool:
+    """A call of its own that never answered is not undone without a person: see `unanswered`."""
+    return branch_id in effect.holders or (effect.branch_id == branch_id and effect.leased)
 
 
 def _effect_stood(effect: Effect) -> Iterator[Span]:

@@ -13,6 +13,11 @@ from effects.core.rows import Branch, Effect, Member, Run
 from effects.core.words import CHANGES_THE_WORLD, BranchStatus, Cause, Fate, Loss, Outcome, Step
 
 
+def note_sign_of_life(batch: Batch, book: Book) -> None:
+    if book.run.decided_at is None:
+        book.run.silent_at, book.changed = batch.silent_at, True
+
+
 def heartbeat(batch: Batch, book: Book, command: Heartbeat) -> Answer:
     for name in command.calls:
         if effect := book.effects.get(name):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import time
 from typing import Annotated, Any
 
@@ -18,6 +19,7 @@ KEYED_RUN_PREFIX = "k"
 WILDCARD = "*"
 """At the end of a read's key: every key that starts with the rest."""
 
+_SERIES_CHARS = 25
 _WITHOUT_NUL = r"^[^\x00]*$"
 Id = Annotated[str, Meta(pattern=r"^[0-9a-z-]*$(?!\n)", min_length=1, max_length=64)]
 RunId = Annotated[str, Meta(pattern=r"^[0-9a-z]*$(?!\n)", min_length=16, max_length=32)]
@@ -86,6 +88,26 @@ def new_run_id() -> str:
 
 def keyed_run_id(scope: str, key: str) -> str:
     return KEYED_RUN_PREFIX + fingerprint(scope, key)[:31]
+
+
+def series_of(run_id: str) -> str:
+    """What the ids of all the runs under one key start with."""
+    return run_id[:_SERIES_CHARS]
+
+
+def next_keyed_run_id(run_id: str) -> str:
+    """The first run of a key has the id above. Later ones end in `x`, which no hash has, and their number."""
+    number = int(run_id[_SERIES_CHARS + 1 :]) if run_id[_SERIES_CHARS] == "x" else 1
+    return f"{series_of(run_id)}x{number + 1:06}"
+
+
+def is_run_of_key(run_id: str, scope: str, key: str) -> bool:
+    first = keyed_run_id(scope, key)
+    return run_id == first or bool(re.fullmatch(f"{series_of(first)}x[0-9]{{6}}", run_id))
+
+
+def covers(read_key: str, key: str) -> bool:
+    return key.startswith(read_key[:-1]) if read_key.endswith(WILDCARD) else key == read_key
 
 
 def new_id(run_id: str) -> str:

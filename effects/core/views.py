@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from effects.core import chains, reports, staleness
-from effects.core.answers import Answer, BranchView, Described, EffectView, Previewed
+from effects.core import chains, reports, staleness, unanswered
+from effects.core.answers import DONE, Answer, BranchView, Described, EffectView, Pending, Previewed
 from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.commands import Command, Preview
@@ -40,19 +40,30 @@ def described(book: Book) -> Described:
         [BranchView(branch.id, branch.name, branch.index, branch.status) for branch in book.branches.values()],
         _views(book, remaining),
         _views(book, staged),
+        run.preferred,
+        run.passed_over,
     )
+
+
+def quiesced(batch: Batch, book: Book, command: Command) -> Answer:
+    if any(name in book.busy and name not in book.open_escalations for name in book.unresolved):
+        return Pending("strays are being undone")
+    return DONE
 
 
 def preview(batch: Batch, book: Book, command: Preview) -> Answer:
     branch = book.branch(command.branch)
     shared = {effect.id for pair in chains.staged_to_share(book, branch.id) for effect in pair}
+    relied_on = {effect.id for effect in unanswered.relied_on(book, branch)}
     keep, undo, escalate = [], [], []
     for effect in book.effects.values():
         if effect.fate not in (Fate.STANDING, Fate.STRAY):
             continue
         if branch.id in effect.holders or effect.id in shared:
             keep.append(effect)
-        elif effect.traits.reversible and effect.leased and not (effect.halt or effect.buried):
+        elif (
+            effect.traits.reversible and effect.leased and not (effect.halt or effect.buried or effect.id in relied_on)
+        ):
             undo.append(effect)
         else:
             escalate.append(effect)

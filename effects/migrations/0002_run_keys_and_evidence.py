@@ -22,6 +22,16 @@ def mark_restored_effects(apps, schema_editor):
         effects.filter(run__in=restored, fate__in=["queued", "standing", "stray"]).update(restored=True)
 
 
+def withhold_second_correctives(apps, schema_editor):
+    """A corrective that was reported with an unknown outcome had been counted as failed, and offered again."""
+    effects, cases = apps.get_model("effects", "Effect").objects, apps.get_model("effects", "Escalation").objects
+    for case in cases.filter(status="open", cause="corrective_failed"):
+        if unknown := effects.filter(run=case.run_id, corrects=case.effect_id, fate="leftover").first():
+            effects.filter(id=case.effect_id, corrective_id=None).update(corrective_id=unknown.id)
+            case.actions = [action for action in case.actions if action not in ("propose", "approve")]
+            case.save(update_fields=["actions"])
+
+
 def rank_causes(apps, schema_editor):
     for urgency, cause in enumerate(CAUSES_BY_URGENCY):
         apps.get_model("effects", "Escalation").objects.filter(cause=cause).update(urgency=urgency)
@@ -125,5 +135,6 @@ class Migration(migrations.Migration):
         ),
         migrations.RunPython(mark_spent_keys, migrations.RunPython.noop),
         migrations.RunPython(mark_restored_effects, migrations.RunPython.noop),
+        migrations.RunPython(withhold_second_correctives, migrations.RunPython.noop),
         migrations.RunPython(rank_causes, migrations.RunPython.noop),
     ]

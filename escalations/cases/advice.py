@@ -87,6 +87,13 @@ class Adviser:
             case Action.RETRY if queued:
                 sends = "A worker sends the call again, once it is sure that no earlier attempt landed."
                 return Option(action, "Retry the call", sends, [_call("Makes this call", effect)])
+            case Action.RETRY if self.case.cause == Cause.RELIED_ON:
+                without = "A worker undoes the effect, and the winner commits without it."
+                then, more = self._then_issued()
+                return Option(action, "Undo it", without, [_call("Undoes", effect), *then], more)
+            case Action.KEEP:
+                own = "The effect counts as the winner's own, and the winner commits with it."
+                return Option(action, "Keep it for the winner", own, *self._then_issued())
             case Action.RETRY:
                 undoes = "A worker checks first, and undoes the effect only if it is still there and still ours."
                 return Option(action, "Retry the undo", undoes, [_call("Undoes", effect)])
@@ -99,6 +106,9 @@ class Adviser:
                 return Option(action, "Reject the corrective", "It is discarded without running. The case stays open.")
             case Action.HAPPENED:
                 return Option(action, "It happened", "You have seen that the call took effect. It counts as landed.")
+            case Action.NEVER_HAPPENED if effect.mode == Mode.UNRECORDED:
+                nothing = "You have seen that nothing that the run did after the backup is still in the world."
+                return Option(action, "Nothing else remains", nothing)
             case Action.NEVER_HAPPENED if queued and effect.mode == Mode.STAGED:
                 resent = "You have seen that the call had no effect. It may then be sent again."
                 return Option(action, "It never happened", resent, [_call("Makes this call", effect)])
@@ -106,7 +116,7 @@ class Adviser:
                 gone = "You have seen that the call had no effect. The run goes on without it."
                 return Option(action, "It never happened", gone, *self._then_issued())
             case Action.FIXED:
-                done = "You made this call yourself" if queued else "You removed the effect yourself"
+                done = "You made this call yourself" if queued else "The effect is gone, or has been made up for"
                 return Option(action, "Fixed by hand", f"{done}. The run goes on.", *self._then_issued())
             case Action.SKIP if queued:
                 goes_on = "The winner goes on without it, and the run ends partial, with a report."
@@ -131,6 +141,8 @@ class Adviser:
             return Option(Action.APPROVE, "Approve", f"It runs once {others} approved it.", [run])
         then, more = self._then_issued()
         closes = "A worker makes the call. The case closes when it has landed."
+        if self.effect.restored:
+            closes = f"It may have been made already, after the backup. {closes}"
         return Option(Action.APPROVE, "Approve and run", closes, [run, *then], more)
 
     def _report(self) -> Option:
@@ -159,10 +171,14 @@ class Adviser:
         return then, len(self.winners_calls) > CALLS_SHOWN
 
     def advice(self, last_action: str | None) -> Advice:
-        return self._wait() or self._act(self.options(), last_action)
+        options = self.options()
+        return self._wait() or self._look_first(options, last_action) or self._act(options, last_action)
 
     def _wait(self) -> Advice | None:
         case, effect = self.case, self.effect
+        if case.cause == Cause.UNREADABLE:
+            why = "The run is set aside and tried again slowly. Once it loads, it goes on by itself."
+            return Advice("Mend the error shown on this page", why)
         if not case.actions and (other := case_of_corrective(case)):
             why = "It is not known to have landed. This case follows whatever is decided there."
             return Advice("The corrective has a case of its own", why, other_case=other)
@@ -181,6 +197,39 @@ class Adviser:
             return Advice(doing, "This page follows it. It may settle the case by itself.")
         if self.reader in case.approvers:
             return Advice("Waiting for another approver", "You have approved it. Send this page to another operator.")
+        return None
+
+    def _look_first(self, options: dict[Action, Option], last_action: str | None) -> Advice | None:
+        """Where the right action depends on something that only a person can find out."""
+        effect = self.effect
+        if effect.mode == Mode.UNRECORDED:
+            why = (
+                "It may have won and committed since. Look in the old database or the agent's logs. If anything "
+                "that it did still stands, report it."
+            )
+            return Advice("Check how the run really ended", why, answers=(Action.NEVER_HAPPENED, Action.REPORT))
+        if effect.restored and effect.outcome == Outcome.ISSUED_OK and self.case.cause != Cause.FAILING:
+            why = (
+                "It may be done already: someone may have undone, corrected or accepted it after the backup. Look in "
+                "the old database, or in the system that the call went to, before you send anything."
+            )
+            title = "Check what was done after the backup"
+            if Action.CHECK in options and last_action != Action.CHECK:
+                return Advice(title, why, options[Action.CHECK])
+            return Advice(title, why, answers=(Action.FIXED, Action.REPORT))
+        if Action.KEEP in options:
+            why = (
+                "The winner never got this call's result, but it may have seen the effect and gone on as if it had. "
+                "Keep it if the winner's other calls assume it."
+            )
+            answers = tuple(action for action in (Action.KEEP, Action.RETRY) if action in options)
+            return Advice("Decide whether the winner needs it", why, answers=answers)
+        if self.case.cause == Cause.NOT_FOUND and effect.finding == Finding.ABSENT:
+            why = (
+                "Its check may be looking in the wrong place, such as another account or region. Look for it where "
+                "the agent's call went. If such effects expire by themselves, declare the tool may_vanish."
+            )
+            return Advice("Find out whether it is still there", why, answers=(Action.FIXED, Action.REPORT))
         return None
 
     def _act(self, options: dict[Action, Option], last_action: str | None) -> Advice:
@@ -209,14 +258,14 @@ class Adviser:
             return [ask] if effect.finding == Finding.CHANGED or last_action == Action.CHECK else [check, ask]
         if cause == Cause.FAILING and effect.fate == Fate.STRAY:
             patient = "Quiesce goes on trying, and closes the case when it works. If the outage is over, try now."
-            return [approve, (Action.RETRY, patient)]
+            return [*[approve] * (not effect.restored), (Action.RETRY, patient)]
         if cause == Cause.REFUSED:
             return [approve, (Action.RETRY, "It changed between the check and the undo. A retry checks it afresh.")]
         if cause in (Cause.FAILING, Cause.REJECTED):
             return [approve, retry]
-        if cause == Cause.CHANGED and effect.finding == Finding.PRESENT:
+        if cause in (Cause.CHANGED, Cause.NOT_FOUND) and effect.finding == Finding.PRESENT:
             return [approve, (Action.RETRY, "The last check found it as the call had left it.")]
-        unseen = cause in (Cause.LATE, Cause.RESTORED) and effect.finding is None
+        unseen = cause == Cause.LATE and effect.finding is None
         answerable = cause in (Cause.IRREVERSIBLE, Cause.CORRECTIVE_FAILED, Cause.LATE) and last_action != Action.REJECT
         return [approve, *[check] * unseen, *[write] * answerable]
 

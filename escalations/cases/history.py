@@ -27,6 +27,7 @@ DEEDS = {
     Action.NEVER_HAPPENED: "recorded that it never happened",
     Action.FIXED: "recorded that it was fixed by hand",
     Action.SKIP: "chose to skip a staged call",
+    Action.KEEP: "kept it for the winner",
     Action.COMMIT: "let the winner commit despite it",
     Action.REPORT: "reported it",
 }

@@ -117,7 +117,7 @@ class CasePage:
     @cached_property
     def obstacle(self) -> str:
         call = queries.corrective_under_way(self.case) or self.effect
-        reason = Workforce.now().obstacle(call.tool, call.version)
+        reason = Workforce.now().obstacle(call.tool, call.version, call.signature)
         if reason and self.is_open and call.step and not call.running:
             return f"Work for {call.tool} cannot start: {reason}."
         return ""

@@ -44,10 +44,10 @@ _TROUBLES = {
     Cause.CHANGED: "and someone else has since changed what it touched",
     Cause.REFUSED: "and the far side refused to undo it",
     Cause.OVERDUE: "and an attempt ran past its time-out",
-    Cause.RESTORED: "and the restored ledger cannot know what happened next",
+    Cause.RESTORED: "and the restored ledger cannot know whether it has been dealt with already",
 }
 _RESOLUTIONS = {
-    Fate.STANDING: "It is known to have landed, and its branch can still win.",
+    Fate.STANDING: "It is known to have landed, and it stands unless its branch loses.",
     Fate.KEPT: "It landed, and it stands.",
     Fate.SHARED: "An identical call had already been made.",
     Fate.WITHDRAWN: "It was never sent.",
@@ -72,11 +72,15 @@ class Headline(NamedTuple):
     rest: str
 
     def __str__(self) -> str:
+        if not self.tool:
+            return f"{self.who}{self.rest}"
         return f"{self.who} called {self.tool}{self.key and f' on {self.key}'}{self.rest}"
 
 
 def headline(case: Escalation) -> Headline:
     effect, winner = case.effect, case.run.winner
+    if effect.mode == Mode.UNRECORDED:
+        return Headline("This run", "", "", " was open when the backup was made, and may have made calls since.")
     if effect.mode == Mode.CORRECTIVE:
         who = "An approved corrective"
     elif effect.mode == Mode.STAGED or (winner and vars(case)["branch_name"] == winner):

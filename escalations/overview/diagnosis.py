@@ -66,13 +66,16 @@ def _workers() -> Iterator[tuple[Level, str]]:
         yield "problem", "None is alive, so nothing is undone or committed. Start `quiesce work --tools MODULE`."
     if workforce.everything.paused:
         yield "problem", "Every tool is paused, as after a restore. Look at the queue, then resume on the overview."
+    for signatures in workforce.clashes():
+        clash = f"Workers declare different tools under one name and version: {' and '.join(signatures)}"
+        yield "problem", f"{clash}. Give one another name=, or a higher version."
     for tool in workforce.tools():
         waited = timezone.now() - tool.backlog.since if tool.backlog else timedelta()
         if tool.control.paused:
             yield "warning", f"{tool.name} is paused. Resume it on the overview."
         elif tool.backlog and tool.unserved:
             needed = f"Run {tool.backlog.run_id} waits for version {tool.backlog.version} of {tool.name}"
-            yield "problem", f"{needed}. Start a worker that has it."
+            yield "problem", f"{needed}: {tool.unserved}. Start a worker that has it."
         elif waited > _LATE and not workforce.everything.paused:
             late = f"A step of {tool.name} has been due for {elapsed(waited.total_seconds())}"
             yield "warning", f"{late}. Add workers, or raise the tool's cap."

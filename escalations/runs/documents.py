@@ -29,6 +29,8 @@ def whole(run: Run, with_history: bool) -> dict[str, Any]:
         for row in effects_of(run).values(*_EFFECT, "branch", "args", "result")
     ]
     document = summary(run) | {
+        "preferred": run.preferred,
+        "passed_over": run.passed_over,
         "waits": [{"on": wait.on, "text": wait.text, "at": wait.at, "url": _url(wait.path)} for wait in waits_of(run)],
         "branches": branches,
         "effects": effects,

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from effects import store
 from effects.core.answers import Refused
-from effects.core.commands import Abort
+from effects.core.commands import Stop
 from effects.core.values import fingerprint
 from effects.models import Escalation, Event, Run
 from escalations.access import requires
@@ -90,7 +90,7 @@ def effect(request: HttpRequest, run_id: str, effect_id: str) -> HttpResponse:
 @requires("operator")
 def abort(request: HttpRequest, run_id: str) -> HttpResponse:
     run = get_object_or_404(Run, id=run_id)
-    [answer] = store.submit([Abort(run.id, f"aborted by {request.user.get_username()}")]).answers
+    [answer] = store.submit([Stop(run.id, request.user.get_username())]).answers
     if isinstance(answer, Refused):
         messages.error(request, f"The run was not aborted. {answer.message}")
     else:

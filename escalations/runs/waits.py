@@ -78,7 +78,7 @@ def _for_steps(run: Run) -> Iterator[Wait]:
     workforce, tools = Workforce.now(), f"{reverse('overview')}#tools"
     steps = (
         Effect.objects.filter(run=run)
-        .values("tool", "version", "step", "running")
+        .values("tool", "version", "signature", "step", "running")
         .annotate(count=Count("*"), due=Min("due_at"), started=Min("started_at"), where=Min("actor"))
         .order_by("tool", "version", "step", "running")
     )
@@ -90,7 +90,7 @@ def _for_steps(run: Run) -> Iterator[Wait]:
         if group["running"]:
             where = f" on {group['where']}" if count == 1 else ""
             yield Wait("call", f"{work} in flight{where}.", group["started"])
-        elif obstacle := workforce.obstacle(tool, group["version"]):
+        elif obstacle := workforce.obstacle(tool, group["version"], group["signature"]):
             yield Wait("tool", f"{work} cannot start: {obstacle}.", due, tools, blocked=True)
         elif due > timezone.now():
             yield Wait("retry", f"{work} will be tried again.", due)

@@ -23,8 +23,9 @@ _TONES = {
     word: tone
     for tone, listed in {
         "good": "committed kept won issued_ok present resolved done delivered live active",
-        "bad": "escalated partial leftover stray failed issued_err late unknown irreversible corrective_failed",
-        "warn": "issued_unknown in_doubt changed refused rejected overdue restored failing paused skipped",
+        "bad": "escalated partial leftover stray failed issued_err late unknown irreversible corrective_failed "
+        "unreadable relied_on",
+        "warn": "issued_unknown in_doubt changed refused not_found rejected overdue restored failing paused skipped",
         "info": "open reconciling committing queued staged standing shared corrected working",
     }.items()
     for word in listed.split()

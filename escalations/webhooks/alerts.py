@@ -26,6 +26,9 @@ MOST_GROUPS = 10
 
 _TROUBLE = {
     Cause.LATE: "a late outcome contradicts the evidence",
+    Cause.UNREADABLE: "a run cannot be loaded",
+    Cause.RELIED_ON: "the winner may rely on a call that never answered",
+    Cause.NOT_FOUND: "a lost branch's call succeeded, but cannot be found",
     Cause.UNKNOWN: "a call may or may not have landed",
     Cause.IRREVERSIBLE: "a lost branch's call has no undo",
     Cause.CORRECTIVE_FAILED: "a corrective failed",

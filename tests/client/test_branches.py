@@ -66,9 +66,11 @@ def test_a_branch_stays_open_after_an_exception_and_can_be_entered_again(run, di
     with pytest.raises(ZeroDivisionError), branch:
         diary.reserve(7), 1 / 0
     assert current_branch() is None
+    with run.branch("b"):
+        diary.reserve(9)
     with run.branch("a"):
-        with run.branch("b"):
-            diary.reserve(9)
+        with branch:
+            pass
         diary.reserve(8)
     run.select(branch)
     assert run.wait(60).status == "committed"
@@ -156,7 +158,7 @@ def test_a_call_over_budget_does_not_run(ledger, diary, budget, sent):
 def test_the_same_key_returns_the_same_run_within_a_scope(ledger, diary):
     key = uuid4()
     first = win(ledger, lambda: diary.send(1), key=key)
-    with ledger.run("again", key=str(key)) as again:
+    with ledger.run("test", key=str(key)) as again:
         assert again.decided
     assert again.wait(60).run_id == first.run_id
     assert win(ledger, lambda: diary.send(1), key=key, scope="acme").run_id != first.run_id
@@ -164,8 +166,8 @@ def test_the_same_key_returns_the_same_run_within_a_scope(ledger, diary):
 
 
 def test_two_holders_of_a_run_never_make_the_same_unnamed_branch(ledger):
-    with ledger.run("test", key="request") as one, ledger.run("test", key="request") as other:
-        ids = {run.branch().id for run in (one, other, ledger.get(one.id))}
+    with ledger.run("test", key="request") as one:
+        ids = {run.branch().id for run in (one, ledger.get(one.id), ledger.get(one.id))}
     assert len(ids) == 3
 
 
@@ -213,9 +215,11 @@ def test_a_run_that_nobody_holds_is_abandoned_while_an_older_one_lives_on(diary)
 def test_a_call_that_outlasts_the_heartbeat_timeout_is_not_taken_for_dead():
     ledger = MemoryLedger(heartbeat_timeout=5)
 
+    dropped = ledger.run("dropped").__enter__().id
+
     @effect(key="k", eager=True, settle=0)
     def slow():
-        ledger.get(ledger.run("dropped").__enter__().id).wait(60)  # It ends once the timeout has passed.
+        ledger.get(dropped).wait(60)  # It ends once the timeout has passed.
         return ledger.escalations
 
     result = win(ledger, lambda: len(slow()))
@@ -257,7 +261,7 @@ def test_a_thread_is_in_a_branch_only_if_it_enters_it_or_copies_the_context(run,
             diary.reserve(slot)
 
     with run.branch() as branch, ThreadPoolExecutor() as pool:
-        with pytest.raises(NoBranch, match="a new thread must enter the branch again"):
+        with pytest.raises(NoBranch, match="new thread or process must enter the branch again"):
             pool.submit(diary.reserve, 6).result()
         pool.submit(entering, 7).result()
         pool.submit(copy_context().run, diary.reserve, 8).result()

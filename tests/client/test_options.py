@@ -405,12 +405,3 @@ def test_a_redacted_value_is_masked_wherever_it_turns_up_however_many_there_are(
     people = [{"card": f"4242-{n:04}", "memo": f"to 4242-{n:04}"} for n in range(count)]
     [call] = win(ledger, lambda: pay(people)).staged
     assert call.args["people"] == [{"card": "[redacted]", "memo": "to [redacted]"}] * count
-
-
-def test_a_tool_that_calls_another_keeps_its_own_record(ledger, diary):
-    def pair(slot: int):
-        diary.reserve(slot + 1)
-        return diary.book(slot, "Ada")
-
-    assert lose(ledger, lambda: diary.reversible(pair)(7)).status == "aborted"
-    assert diary.log == [("book", 8), ("book", 7), ("free", 8), ("free", 7)]

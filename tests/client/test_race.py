@@ -198,19 +198,6 @@ def test_a_race_with_a_used_key_runs_nothing(ledger, diary):
     assert diary.log == [("send", 1)]
 
 
-def test_a_request_that_is_raced_twice_at_once_keeps_one_attempt(ledger, diary):
-    async def attempt(slot, branch):
-        diary.reserve(slot)
-        await until(lambda: len(diary.log) >= 2)
-
-    async def main():
-        races = (ledger.race(functools.partial(attempt, slot), 1, key="request") for slot in (7, 8))
-        return await asyncio.gather(*races)
-
-    assert [result.status for result in asyncio.run(main())] == ["committed"] * 2
-    assert len(diary.slots) == 1
-
-
 @pytest.mark.parametrize(
     ("attempt", "options", "message"),
     [(print, {"n": 0}, "between 1 and"), (lambda: None, {}, "must take one argument"), ("agent", {}, "must take one")],

@@ -8,7 +8,7 @@ from effects.core.values import Payload
 from effects.core.words import Outcome
 
 from .flights import Process
-from .timing import HEARTBEAT_EVERY
+from .timing import HEARTBEAT_EVERY, HEARTBEAT_TIMEOUT
 from .world import Mark
 
 _ARGS = Payload("{}")
@@ -99,6 +99,8 @@ class Client(Process):
             origin = f"response{step}" if sim.chance(0.5) else None
             for _ in range(2 if sim.chance(0.15) else 1):
                 yield from self._call(branch, *call, origin)
+            if sim.chance(0.1):
+                yield from self._read(branch)
         self.lanes[branch] -= 1
 
     def _new_id(self):
@@ -106,11 +108,12 @@ class Client(Process):
 
     def _read(self, branch):
         sim, key, began_at = self.sim, self.sim.rng.choice(self.sim.keys), self.sim.now
+        named, covered = sim.rng.choice((([key], [key]), ([key], [key]), (["k*"], sim.keys), ([], sim.keys)))
         yield sim.moment()
-        seen = list(sim.world.stacks[self._in_scope(key)])
+        seen = [mark for key in covered for mark in sim.world.stacks[self._in_scope(key)]]
         yield sim.moment(sim.rng.choice((0.1, 2)))
-        yield from self.insist(c.Looked(self.run, branch, self._new_id(), "look", [key], began_at))
-        sim.judge.on_read(branch, seen)
+        yield from self.insist(c.Looked(self.run, branch, self._new_id(), "look", named, began_at))
+        sim.judge.on_read(branch, seen, keyed=bool(named))
 
     def _in_scope(self, key):
         return self.sim.store.saved[self.run].run.scope + key
@@ -132,6 +135,9 @@ class Client(Process):
         match answer:
             case None | Pending():
                 yield from self.insist(c.Withdraw(run, branch, name))
+            case Staged() | Shared() if sim.strikes("lost answer") and origin:
+                yield HEARTBEAT_TIMEOUT + 1  # Its task dies before it confirms, and is run again.
+                yield from self._call(branch, tool, keys, digest, origin)
             case Staged() | Shared():
                 sim.judge.on_told(branch, answer, digest)
                 yield from self.insist(c.Confirm(run, branch, answer.effect))

@@ -50,7 +50,9 @@ class Judge:
         self.marks, self.digests = {}, {}
         self.results = defaultdict(set)  # By branch: the effects whose results its agent has.
         self.queued = defaultdict(set)  # By branch: the calls that its agent was told are staged.
-        self.seen = defaultdict(list)  # By branch: the marks that its reads saw.
+        self.seen = defaultdict(list)  # By branch: the other marks that its keyed reads saw.
+        self.seen_own = defaultdict(set)  # By branch: its own calls that any read of its saw.
+        self.relied_on = set()  # Those of a winner. Only a person may have them undone.
         self.told_done = defaultdict(set)  # By branch: calls refused because it had made them already.
         self.winners = {}
         self.reports = {}
@@ -78,8 +80,13 @@ class Judge:
     def on_duplicate(self, branch, digest):
         self.told_done[branch].add(digest)
 
-    def on_read(self, branch, marks):
-        self.seen[branch] += marks
+    def on_read(self, branch, marks, keyed):
+        for mark in marks:
+            effect = self.saved[run_of(branch)].effects.get(mark.id)
+            if effect and effect.mode is Mode.EAGER and effect.branch_id == branch:
+                self.seen_own[branch].add(mark.id)
+            elif keyed:
+                self.seen[branch].append(mark)
 
     def on_look(self, case):
         self.looks[case.id, case.revision] = _shown(self.saved[case.run_id].effects[case.effect_id])
@@ -174,6 +181,10 @@ class Judge:
         require(shown, DECISIONS, effect.id, f"two decisions were taken on one look at {effect.id}")
         if decision.action is Action.APPROVE and decision.proposal is None and effect.corrective_id:
             require(shown == _shown(effect), DECISIONS, effect.id, f"{effect.id} changed before it was approved")
+        if decision.action is Action.RETRY:
+            self.relied_on.discard(effect.id)
+        elif decision.action is Action.KEEP:
+            self.results[self.winners[effect.run_id]].add(effect.id)
         if decision.action in (Action.RETRY, Action.HAPPENED):
             self.refused.discard(effect.id)
         elif decision.action is Action.FIXED:
@@ -211,6 +222,7 @@ class Judge:
         made = {e.digest for e in saved.effects.values() if e.id in own or e.outcome is not Outcome.NOT_ISSUED}
         for digest in self.told_done[branch] - made:
             raise Violation(HONEST_ENDINGS, select.run, f"the winner was told that it had made {digest}, but had not")
+        self.relied_on |= self.seen_own[branch]
         if select.allow_stale:
             return
         for mark in self.seen[branch]:
@@ -238,6 +250,8 @@ class Judge:
             if branch.status is not BranchStatus.LOST and name not in self.late:
                 wanted = name in self._wanted_by(saved, branch.id)
                 require(not wanted, FAIL_CLOSED, name, f"{name} is to be undone, but branch {branch.name} has it")
+        unasked = name in self.relied_on and saved.branches[self.winners[saved.run.id]].status is BranchStatus.WON
+        require(not unasked, HONEST_ENDINGS, name, f"{name} is to be undone, but the winner saw that it had landed")
         require(saved.effects[name].leased, FAIL_CLOSED, name, f"{name} is to be undone without a lease")
         if self.world.copies[name] and name not in self.late:
             for above in self.world.covering(self.marks[name]):

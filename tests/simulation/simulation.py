@@ -77,6 +77,7 @@ class Simulation:
             waits=self.chance(0.1),
             idempotent=self.chance(0.25),
             repeatable=self.chance(0.2),
+            may_vanish=self.chance(0.3),
             settle=SETTLE,
             timeout=TIMEOUT,
         )

@@ -153,5 +153,5 @@ def _broken_constraint(saved, row):
 def _contents(name, index):
     if not isinstance(index, defaultdict):
         return index
-    ordered = name not in ("involving", "reads_of")
+    ordered = name not in ("involving", "reads_of", "unanswered")
     return {key: list(ids) if ordered else set(ids) for key, ids in index.items() if ids}

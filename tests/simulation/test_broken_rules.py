@@ -22,6 +22,7 @@ from effects.core import (
     staleness,
     steps,
     timers,
+    unanswered,
 )
 
 from . import promises as p
@@ -58,6 +59,10 @@ BREAKS = {
         branches.select, "if calls or branch.unconfirmed:", "if branch.unconfirmed:", p.HONEST_ENDINGS
     ),
     "a link is shared while it is being undone": Break(chains.is_intact, "link.touched or ", "", p.HONEST_ENDINGS),
+    "a call that the winner saw land is undone": Break(
+        unanswered._may_know, "branch.read_at is not None and", "False and", p.HONEST_ENDINGS
+    ),
+    "a list is never stale": Break(staleness._covered, "not read_key.endswith(WILDCARD)", "True", p.STALE_READS),
     "a holder does not keep an effect": Break(chains.is_wanted, "return any(", "return False and any(", p.FAIL_CLOSED),
     "strays are undone in any order": Break(
         planning._remove, "chains.waits_for_later_strays(book, stray)", "False", p.FAIL_CLOSED

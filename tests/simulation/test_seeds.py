@@ -39,7 +39,7 @@ def seen():
 def test_the_promises_hold_through_every_fault_action_cause_fate_and_ending(seen):
     assert seen["faults"] == set(FAULTS)
     assert seen["actions"] == set(Action)
-    assert seen["causes"] == set(Cause)
+    assert seen["causes"] == set(Cause) - {Cause.UNREADABLE}  # The store opens those, not the core.
     assert seen["fates"] == set(Fate) - UNSETTLED
     assert seen["endings"] == ENDINGS
 

@@ -10,6 +10,7 @@ from django.db.models import Case, Exists, Min, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from effects.core.points import reached
+from effects.core.values import KEYED_RUN_PREFIX, series_of
 from effects.core.words import EscalationStatus, Outcome, Status, UndoStatus
 from effects.models import Branch, Compensation, Effect, Escalation, Event, Lease, Read, Run
 from effects.store.connecting import taking_turns
@@ -18,6 +19,7 @@ from escalations.models.webhooks import Delivery, Endpoint
 from escalations.runs import terms
 
 UNREPORTED = "a call whose caller never reported its outcome"
+SAME_KEY = "another run under its key that is kept"
 RUNS_AT_ONCE = 100
 EFFECTS_AT_ONCE = 1000
 
@@ -36,17 +38,21 @@ def prune(older_than: timedelta, *, unreported: bool = False, dry_run: bool = Fa
     if unreported:
         del holds[UNREPORTED]
     hold = Case(*(When(condition, then=Value(reason)) for reason, condition in holds.items()), default=Value(""))
-    old = Run.objects.filter(ended_at__lt=cutoff, opened_at__lt=cutoff)
+    old = Run.objects.filter(ended_at__lt=cutoff, opened_at__lt=cutoff).exclude(retried_at__gte=cutoff)
     removed, kept = 0, Counter[str]()
     after = ""
     while ids := _next_batch(old.filter(id__gt=after)):
-        after = ids[-1]
         with taking_turns():
             began = time.monotonic()
+            ids = sorted({*ids, *_under_the_same_keys(ids)})
+            after = ids[-1]
             # The store locks a run before it writes any of its rows, so what is judged under this lock stays true.
             locked = list(old.filter(id__in=ids).select_for_update().order_by("id").values_list("id", flat=True))
             Endpoint.objects.locked()
             verdicts = dict(Run.objects.filter(id__in=locked).values_list("id", hold))
+            # A run that outlived an earlier one of its key could not be found, and its request would be done again.
+            needed = {series_of(run) for run in _under_the_same_keys(locked) if verdicts.get(run) != ""}
+            verdicts |= {run: SAME_KEY for run in locked if not verdicts[run] and series_of(run) in needed}
             settled = [run for run, reason in verdicts.items() if not reason]
             if not dry_run:
                 _erase(settled)
@@ -81,6 +87,12 @@ def _holds(now: float) -> dict[str, Exists | Q]:
         ),
         "an undelivered webhook": Exists(Event.objects.filter(Q(unannounced=True) | Exists(undelivered), run=run)),
     }
+
+
+def _under_the_same_keys(runs: list[str]) -> list[str]:
+    series = {series_of(run) for run in runs if run.startswith(KEYED_RUN_PREFIX)}
+    in_series = (Q(id__range=(start, f"{start}z")) for start in series)
+    return list(Run.objects.filter(Q(*in_series, _connector=Q.OR)).values_list("id", flat=True)) if series else []
 
 
 def _next_batch(runs: QuerySet[Run]) -> list[str]:
