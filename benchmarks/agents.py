@@ -93,8 +93,9 @@ def line_up_for_one_key(url: str, token: str, runs: int) -> Line:
     """All are selected in turn while another run holds the key, which it then lets go."""
     ledger, key, waiting = Ledger(url, token), uuid4().hex, []
     began_at = time.time()
-    with ledger.run("holder") as holder, holder.branch():
-        workload.touch(key)
+    with ledger.run("holder") as holder:
+        with holder.branch():
+            workload.touch(key)
         for _ in range(runs):
             with ledger.run("waiter") as run:
                 with run.branch() as branch:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from contextlib import nullcontext
 from enum import Enum
 from numbers import Number
 from os import PathLike
@@ -62,7 +63,7 @@ def call(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
     keys = _keys_read(tool, args, kwargs) if tool.options.keys.declared else []
     run_id, began_at = branch.run.id, branch.channel.ledger_time()
-    with branch.reads:
+    with branch.reads if keys else nullcontext():  # Only a keyed read can make a selection stale.
         try:
             return (yield Invoke(tool.fn, args, kwargs))
         finally:

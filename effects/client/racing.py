@@ -46,6 +46,8 @@ class Race:
             inspect.signature(attempt).bind(None)
         except TypeError:
             raise InvalidRequest("The function to race must take one argument, its branch.") from None
+        if inspect.isgeneratorfunction(attempt) or inspect.isasyncgenfunction(attempt):
+            raise InvalidRequest("The function to race is a generator, so it would win before it had acted.")
         self._run, self._attempt, self._n, self._score, self._stagger = run, attempt, n, score, stagger
         self._seconds, self._deadline = math.inf if deadline is None else deadline, math.inf
         self._running: dict[asyncio.Task[Any], Branch] = {}

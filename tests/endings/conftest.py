@@ -1,0 +1,31 @@
+import pytest
+
+from tests.endings import tools
+from tests.endings.people import Operator
+
+
+@pytest.fixture(scope="module", autouse=True)
+def records(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(tools.VARIABLE, str(tmp_path_factory.mktemp("records")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def empty_world(records):
+    tools.clear()
+
+
+@pytest.fixture(scope="module")
+def stack(start_module_stack, records):
+    return start_module_stack(tools.__name__, heartbeat=4)
+
+
+@pytest.fixture(scope="module")
+def ledger(stack):
+    return stack.ledger()
+
+
+@pytest.fixture(scope="module")
+def operator(stack):
+    return Operator(stack)
