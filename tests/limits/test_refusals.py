@@ -3,6 +3,7 @@
 import http.client
 import json
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
@@ -89,6 +90,28 @@ def test_a_request_that_is_too_large_is_refused_before_it_is_read(capped):
     answer = line.getresponse()
     assert (answer.status, b"16,777,216 bytes" in answer.read()) == (413, True)
     line.close()
+
+
+def test_a_chunked_request_is_read_whole(capped):
+    run = new_run_id()
+    body = body_of(OPEN | {"run": run})
+    assert post(capped, iter([body[:9], body[9:-1], b" " * 200_000, body[-1:]])).status == 200
+    assert capped.get(f"/api/v1/runs/{run}").json()["status"] == "open"
+
+
+def test_the_rest_of_the_api_reads_chunked_requests_too(capped):
+    body = json.dumps({"action": "report", "revision": 1}).encode()
+    answer = capped.request("POST", f"/api/v1/escalations/{RUN}-e1/decisions", body=iter([body[:9], body[9:]]))
+    assert (answer.status, answer.json()["message"]) == (404, f"There is no escalation {RUN}-e1.")
+
+
+def test_a_chunked_request_is_refused_at_the_limit_without_waiting_for_its_end(capped):
+    with closing(http.client.HTTPConnection("127.0.0.1", capped.port, timeout=60)) as line:
+        headers = {"Authorization": f"Bearer {capped.agent_token}", "Transfer-Encoding": "chunked"}
+        unfinished = b"%x\r\n" % (100 * limits.REQUEST_BYTES) + b" " * (limits.REQUEST_BYTES + 64 * 1024)
+        line.request("POST", "/api/v1/commands", unfinished, headers)
+        answer = line.getresponse()
+        assert (answer.status, b"16,777,216 bytes" in answer.read()) == (413, True)
 
 
 def test_a_branch_past_the_limit_is_refused_by_the_ledger_too(capped):
