@@ -34,10 +34,10 @@ def sweep() -> None:
     now = using(uptime.tick) if listening else uptime.database_time()
     due = Run.objects.filter(due_at__lte=now).order_by("due_at").values_list("id", flat=True)
     store.submit([Sweep(run_id) for run_id in due[:RUNS_AT_ONCE]])
-    if awaited := set(Lease.objects.filter(queued_at__isnull=False).values_list("scope", "key")):
-        store.wake_waiters(awaited)
     if Effect.objects.filter(step__isnull=False, due_at__lte=now).exists():
         jobs.wake(jobs.STEPS, reinforce=True)
+    if awaited := set(Lease.objects.filter(queued_at__isnull=False).values_list("scope", "key")):
+        store.wake_waiters(awaited)
 
 
 def _repeat(chores: list[Callable[[], None]]) -> None:

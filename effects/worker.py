@@ -40,13 +40,14 @@ class Steps:
         self._hung_since: float | None = None
 
     def exchange(self, finished: list[Finished], free: int) -> list[Claim]:
-        hung = [claim for claim in self._shift.held if claim.hung]
+        # Outcomes that are not yet stored would be lost with the process, so it stays and works until they are.
+        hung = [] if self._shift.unrecorded else [claim for claim in self._shift.held if claim.hung]
         self._hung_since = (self._hung_since or time.monotonic()) if hung else None
         idle = len(hung) == len(self._shift.held)
         if self._hung_since and (idle or time.monotonic() - self._hung_since > DRAIN_AFTER_SECONDS):
             free = 0
         claims = self._shift.exchange(finished, free)
-        if hung and idle and self._shift.held:
+        if hung and idle and self._shift.held and not self._shift.unrecorded:
             # Python cannot stop a thread, so only a new process gets it back.
             logger.error("%s has hung past its timeout, so this worker is being replaced.", hung[0].work.tool)
             raise Retire
@@ -66,7 +67,7 @@ def run(tools_module: str) -> None:
     )
     _describe(tools)
     with _present(shift):
-        jobs.serve(jobs.STEPS, Steps(shift), POLL_SECONDS)
+        jobs.serve(jobs.STEPS, Steps(shift), POLL_SECONDS, unrecorded=lambda: shift.unrecorded)
 
 
 def _describe(tools: registry.Tools) -> None:

@@ -33,8 +33,14 @@ class Retire(Exception):
 
 
 class Pump(Generic[Task, Done]):
-    def __init__(self, work: Work[Task, Done], after_failure: Callable[[], object] = lambda: None) -> None:
-        self._work, self._after_failure = work, after_failure
+    def __init__(
+        self,
+        work: Work[Task, Done],
+        after_failure: Callable[[], object] = lambda: None,
+        unrecorded: Callable[[], object] = lambda: False,
+    ) -> None:
+        """`unrecorded` says whether the work has put results by, for a later `exchange` to record."""
+        self._work, self._after_failure, self._unrecorded = work, after_failure, unrecorded
         self.stopping = False
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._tasks: SimpleQueue[Task | None] = SimpleQueue()
@@ -55,12 +61,14 @@ class Pump(Generic[Task, Done]):
         """Work until nothing has been held for `linger` seconds."""
         busy_at = time.monotonic()
         while True:
-            if self._exchange() or self._held:
+            moved = self._exchange()
+            holding = self._held or self._unrecorded()
+            if moved or holding:
                 busy_at = time.monotonic()
-            if not self._held and (self.stopping or time.monotonic() - busy_at >= linger):
+            if not holding and (self.stopping or time.monotonic() - busy_at >= linger):
                 return
             with suppress(Empty):
-                self._bell.get(timeout=min(idle_poll, BUSY_POLL_SECONDS) if self._held else idle_poll)
+                self._bell.get(timeout=min(idle_poll, BUSY_POLL_SECONDS) if holding else idle_poll)
                 while not self._tasks.empty():  # Steps that are quick then share a transaction.
                     time.sleep(_STARTING_SECONDS)
                 while True:

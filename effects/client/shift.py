@@ -10,10 +10,12 @@ from effects.core.answers import Refused
 from effects.core.commands import Command, Snapshot, Working
 from effects.core.dispatch import Assignment, Offer
 from effects.core.machine import Applied
+from effects.core.wire import Retry
 
 logger = logging.getLogger(__name__)
 
 BEATS_PER_TIMEOUT = 4
+_RETRY_SECONDS = 0.25
 
 
 @dataclass(eq=False)
@@ -45,6 +47,9 @@ class Shift:
         self.name, self._tools, self._submit, self._heartbeat_timeout = name, tools, submit, heartbeat_timeout
         self._note_tool = note_tool
         self.held: set[Claim] = set()
+        self.unrecorded: list[Finished] = []
+        """What has finished for runs that the ledger is failing on. It is sent again, in order, until it is stored."""
+        self._retry_at = 0.0
 
     @property
     def versions(self) -> dict[str, list[int]]:
@@ -56,7 +61,11 @@ class Shift:
 
     def exchange(self, finished: Sequence[Finished], free: int) -> list[Claim]:
         """In one transaction: report what has finished, vouch for the rest, and claim up to `free` more."""
-        now, done = time.monotonic(), {claim for claim, _ in finished}
+        now, finished = time.monotonic(), [*self.unrecorded, *finished]
+        done = {claim for claim, _ in finished}
+        pausing = {claim.work.run for claim, _ in self.unrecorded} if now < self._retry_at else set()
+        unsent = [each for each in finished if each[0].work.run in pausing]
+        finished = [each for each in finished if each[0].work.run not in pausing]
         quiet_since = now - self._heartbeat_timeout / BEATS_PER_TIMEOUT
         beats = [
             (claim, Working(claim.work.run, claim.work.effect, claim.work.attempt))
@@ -66,13 +75,20 @@ class Shift:
         spoken = [*finished, *beats]
         free -= sum(isinstance(command, Snapshot) for _, command in finished)
         if not spoken and free <= 0:
+            self.unrecorded = unsent
             return []
         offer = Offer(self.name, self.versions, free, signatures=self.signatures) if free > 0 else None
         applied = self._submit([command for _, command in spoken], offer)
 
         self.held -= done
+        self.unrecorded = unsent
         to_perform = [Claim(work, now, now, now) for work in applied.assignments]
         for (claim, command), answer in zip(spoken, applied.answers, strict=True):
+            if type(answer) is Retry:
+                if claim in done:
+                    self.unrecorded.append((claim, command))
+                    self._retry_at = now + _RETRY_SECONDS
+                continue
             claim.spoke_at, claim.revoked = now, isinstance(answer, Refused)
             if isinstance(command, Working) and not claim.revoked:
                 claim.confirmed_at = now

@@ -19,6 +19,7 @@ from effects.core import (
     restoring,
     run_keys,
     timers,
+    unreadable,
     views,
 )
 from effects.core import commands as c
@@ -112,6 +113,7 @@ def needs(books: Mapping[str, Book], commands: Sequence[c.Command]) -> Needs:
 def apply(batch: Batch, commands: Sequence[c.Command], offer: dispatch.Offer | None = None) -> Applied:
     """Apply the commands in order, then fill a worker's offer from the batch's runs."""
     for book in batch.books.values():
+        unreadable.recover(batch, book, by_worker=offer is not None)
         timers.enforce_deadlines(batch, book)
         if book.unreviewed:
             reconcile.advance(batch, book)

@@ -21,12 +21,18 @@ class Watch(Command):
 ClientCommand = AgentCommand | Watch
 
 
+class Retry(Refused):
+    """The ledger failed on this command's run. Send the command again, ahead of that run's later ones."""
+
+
 class Request(Struct):
     commands: list[ClientCommand]
+    retries: bool = False
+    """The client understands the answer `retry`. If not, a run that fails can fail the whole request."""
 
 
 class Response(Struct):
-    answers: list[AnyAnswer]
+    answers: list[AnyAnswer | Retry]
     """One for each command, in order."""
     now: float
     """The ledger's clock, read before this response was sent."""

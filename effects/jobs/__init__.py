@@ -2,6 +2,7 @@
 
 import math
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 
 from django.conf import settings
@@ -22,9 +23,11 @@ def wake(queue: str, *, reinforce: bool = False) -> None:
         through_rq.wake(queue, reinforce)
 
 
-def serve(queue: str, work: Work[Task, Done], poll_seconds: float = 0.25) -> None:
+def serve(
+    queue: str, work: Work[Task, Done], poll_seconds: float = 0.25, unrecorded: Callable[[], object] = lambda: False
+) -> None:
     """Do the work until SIGINT or SIGTERM, and then finish what is held. With no Redis, poll for it."""
-    pump = Pump(work, after_failure=close_old_connections)
+    pump = Pump(work, close_old_connections, unrecorded)
     if settings.REDIS_URL:
         from effects.jobs import through_rq
 

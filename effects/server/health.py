@@ -10,6 +10,7 @@ from django.views.decorators.http import require_safe
 from redis import Redis, RedisError
 
 from effects.models import Worker
+from effects.store.connecting import is_read_only, require_writable, using
 
 
 def ping_redis(url: str) -> None:
@@ -18,8 +19,10 @@ def ping_redis(url: str) -> None:
 
 
 def _database() -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
+    if connection.vendor == "postgresql":
+        using(require_writable)
+    else:  # On SQLite a write would queue behind every other.
+        using(lambda database: database.query("SELECT 1"))
     return True
 
 
@@ -35,13 +38,13 @@ def _worker() -> bool:
 def _state(probe: Callable[[], bool]) -> str:
     try:
         return "ready" if probe() else "down"
-    except (DatabaseError, RedisError):
-        return "down"
+    except (DatabaseError, RedisError) as error:
+        return "read-only" if is_read_only(error) else "down"
 
 
 def _report(**probes: Callable[[], bool]) -> JsonResponse:
     states = {part: _state(probe) for part, probe in probes.items()}
-    response = JsonResponse(states, status=503 if "down" in states.values() else 200)
+    response = JsonResponse(states, status=200 if set(states.values()) == {"ready"} else 503)
     response["Cache-Control"] = "no-store"
     # The status is the message. Django would log an error for every probe of a part that is still starting.
     response._has_been_logged = True  # type: ignore[attr-defined]

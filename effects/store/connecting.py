@@ -5,14 +5,17 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError, connections
+from django.db import InterfaceError, InternalError, OperationalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.module_loading import import_string
 
+from effects.models import Clock
 from effects.store import books
 from effects.store.database import Conflict, Database
 
 T = TypeVar("T")
+
+_READ_ONLY = "25006"  # PostgreSQL's read_only_sql_transaction.
 
 
 def prepare(connection: BaseDatabaseWrapper, **_: Any) -> None:
@@ -22,6 +25,28 @@ def prepare(connection: BaseDatabaseWrapper, **_: Any) -> None:
         from effects.store.postgresql import SESSION
 
         connection.connection.execute(SESSION, prepare=False)
+        if connection.connection.execute("SHOW transaction_read_only").fetchone() == ("on",):
+            _retire(connection)
+        if _retiring_if_read_only not in connection.execute_wrappers:
+            connection.execute_wrappers.insert(0, _retiring_if_read_only)
+
+
+def is_read_only(error: Exception) -> bool:
+    return getattr(error.__cause__, "sqlstate", None) == _READ_ONLY
+
+
+def _retire(connection: BaseDatabaseWrapper) -> None:
+    """Django keeps any connection that answers, but after a failover only a new one reaches the new primary."""
+    connection.close_at = 0
+
+
+def _retiring_if_read_only(execute: Callable[..., T], sql: str, params: Any, many: bool, context: dict[str, Any]) -> T:
+    try:
+        return execute(sql, params, many, context)
+    except InternalError as error:
+        if is_read_only(error):
+            _retire(context["connection"])
+        raise
 
 
 def using(act: Callable[[Database], T]) -> T:
@@ -30,11 +55,19 @@ def using(act: Callable[[Database], T]) -> T:
     kind = _kind(connection.vendor)
     try:
         return act(kind(connection))
-    except (Conflict, InterfaceError, OperationalError):
+    except (Conflict, InterfaceError, InternalError, OperationalError) as error:
+        if is_read_only(error):
+            _retire(connection)
         if connection.in_atomic_block:
             raise
         connection.close_if_unusable_or_obsolete()
     return act(kind(connection))
+
+
+def require_writable(database: Database) -> None:
+    """Raises if the database takes no writes at all. It changes no row."""
+    with database.transaction():
+        Clock.objects.filter(id=0).update(downtime=0)
 
 
 @cache

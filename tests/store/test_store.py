@@ -69,8 +69,7 @@ def test_a_batch_that_fails_to_commit_leaves_no_trace_in_memory(monkeypatch):
     lost = call(run := opened(), "k")
     with monkeypatch.context() as patch:
         patch.setattr("effects.store.committing.reached", fail)
-        with pytest.raises(OperationalError):
-            store.submit([lost])
+        assert store.submit([lost]).answers[0].error == "LedgerUnavailable"
     store.submit([c.Abort(run)])
     assert models.Run.objects.get().status == "aborted"
     assert not models.Effect.objects.exists()
