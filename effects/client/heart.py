@@ -11,7 +11,6 @@ import msgspec
 
 from effects.core import limits
 from effects.core.commands import Heartbeat
-from effects.core.errors import LedgerUnavailable
 from effects.core.values import run_of
 
 if TYPE_CHECKING:
@@ -57,10 +56,10 @@ class Heart:
             time.sleep(period)
             beats = [msgspec.json.encode(beat) for beat in self._beats(began_by=time.monotonic() - period)]
             for start in range(0, len(beats), limits.BATCH_COMMANDS):
-                with suppress(LedgerUnavailable):
+                with suppress(Exception):  # If this thread ended, every run of the process would be abandoned.
                     self._channel.transport.send(beats[start : start + limits.BATCH_COMMANDS])
             with self._lock:
-                if not (self._keepers or self._calls):
+                if not (self._keepers or self._calls or self._channel.unreported()):
                     self._beating = False
                     return
 
@@ -74,7 +73,8 @@ class Heart:
                     self._keepers.pop(name, None)
             elif since <= began_by:
                 calls_by_run[run_id] = []
-        for effect_id, since in self._calls.copy().items():
+        # A call that was taken for dead would be undone if another process selected its branch before its report.
+        for effect_id, since in (self._channel.unreported() | self._calls.copy()).items():
             if since <= began_by:
                 calls_by_run.setdefault(run_of(effect_id), []).append(effect_id)
         return [Heartbeat(run_id, calls) for run_id, calls in calls_by_run.items()]

@@ -1,24 +1,51 @@
 """A command on its way to the ledger, and the thread or task that waits for its answer."""
 
 import asyncio
+import math
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
+import msgspec
+
 from effects.core.answers import Answer, Refused
 from effects.core.commands import Command
-from effects.core.errors import LedgerUnavailable
+from effects.core.errors import InvalidRequest, LedgerUnavailable
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(command: Command) -> bytes:
+    try:
+        return _encode(command)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidRequest(f"The {type(command).__name__.lower()} cannot be sent: {error}") from None
 
 
 class Reply:
-    __slots__ = ("_futures", "_locks", "answer", "command", "deadline", "failure", "kept", "sent_at", "text")
+    __slots__ = (
+        "_futures",
+        "_locks",
+        "answer",
+        "asked_at",
+        "command",
+        "deadline",
+        "failure",
+        "kept",
+        "last_deadline",
+        "sent_at",
+        "text",
+    )
 
-    def __init__(self, command: Command, text: bytes, deadline: float, kept: bool) -> None:
-        self.command, self.text, self.deadline = command, text, deadline
+    def __init__(self, command: Command, text: bytes, kept: bool) -> None:
+        self.command, self.text = command, text
         self.kept = kept
         """It is sent until it gets through, even after its waiters have been told to give up."""
-        self.sent_at = 0.0
+        self.asked_at, self.sent_at = time.monotonic(), 0.0
+        self.deadline = self.last_deadline = math.inf
+        """A busy ledger puts the deadline off, but not past the last one."""
         self.answer: Answer | None = None
         self.failure: LedgerUnavailable | None = None
         self._locks: list[threading.Lock] = []
@@ -34,7 +61,7 @@ class Reply:
 
     def within(self, deadline: float) -> "Reply":
         """Give up on an unreachable ledger sooner than usual."""
-        self.deadline = min(self.deadline, deadline)
+        self.deadline, self.last_deadline = min(self.deadline, deadline), min(self.last_deadline, deadline)
         return self
 
     # A waiter signs up and then looks; `wake` is called after the answer is set. So none can be missed.

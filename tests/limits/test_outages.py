@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import sys
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import psutil
@@ -92,3 +92,46 @@ def test_calls_are_refused_and_the_run_goes_on_afterwards(stack, own_postgres, t
     stored = shown(stack, run.id)
     assert "a result that must be kept" in [effect["result"] for effect in stored["effects"]]
     assert stored["escalations"] == []
+
+
+@contextmanager
+def read_only_database(stack, postgres):
+    """As in a failover: connections break, and those made meanwhile stay read-only for as long as they last."""
+    name = stack.env["DATABASE_URL"].rpartition("/")[2]
+    with psycopg.connect(postgres.url(), autocommit=True) as server:
+        server.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        server.execute("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = %s", [name])
+        try:
+            yield
+        finally:
+            server.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+
+
+@pytest.mark.skipif(DATABASE != "postgresql", reason="Only PostgreSQL has read-only connections.")
+def test_an_outcome_outlasts_a_read_only_database_and_its_connections_are_replaced(stack, own_postgres, tmp_path):
+    booking, stray, staged = (str(tmp_path / name) for name in ("booking", "stray", "staged"))
+    pids = stack.pids("web"), stack.pids("worker")
+    with ExitStack() as trouble, Ledger(stack.url, stack.agent_token, patience=60).run("failover") as run:
+
+        @effect(key="{path}", eager=True)
+        def book_during_a_failover(path: str):
+            tools.append(path, "booked")
+            trouble.enter_context(read_only_database(stack, own_postgres))
+
+        with run.branch("loser"):
+            tools.create(stray)
+        with run.branch("winner"):
+            book_during_a_failover(booking)
+            eventually(lambda: stack.get("/healthz/web", "").json() == {"database": "read-only"})
+            assert stack.get("/healthz/web", "").status == 503
+            stack.wait_for("The database failed: cannot execute UPDATE in a read-only transaction")
+            trouble.close()
+            assert stack.get("/healthz/web", "").status == 200
+            tools.any_staged(staged, "sent")
+        run.select("winner")
+    assert run.wait(timeout=60).status == "committed"
+    assert {file.name: tools.contents(file) for file in tmp_path.iterdir()} == {
+        "booking": ["booked"],
+        "staged": ["sent"],
+    }
+    assert (stack.pids("web"), stack.pids("worker")) == pids
