@@ -16,9 +16,21 @@ class Clock(models.Model):
     id = models.SmallIntegerField(primary_key=True, default=1)
     listening_at = models.FloatField()
     downtime = models.FloatField(default=0)
+    marked_at = models.FloatField(db_default=0, help_text="A time that the ledger has reached.")
+    ahead = models.FloatField(db_default=0, help_text="How far that was ahead of the database's clock.")
 
     class Meta:
         constraints = [models.CheckConstraint(condition=Q(id=1), name="one_clock")]
+
+
+class DigestKey(models.Model):
+    """One row: the key for digests of redacted arguments, which outlives any one secret key."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1)
+    copies = models.JSONField(default=list, help_text="The key, encrypted under each secret key that has been used.")
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=Q(id=1), name="one_digest_key")]
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):

@@ -15,7 +15,7 @@ from effects.core.errors import InvalidRequest, NotFound
 from effects.core.leases import FOREVER
 from effects.core.points import reached
 from effects.core.rows import Run
-from effects.store import books, controls, uptime
+from effects.store import books, clock, controls, uptime
 from effects.store.database import Database
 from effects.store.tables import Rows
 
@@ -46,10 +46,11 @@ def commit(
         if needs != foreseen:
             _, reading = database.lock((), (), needs)
         listed = database.leases_under(needs.prefixes, needs.since) if needs.prefixes else []
+        time = clock.time_of(database, reading)
         batch = Batch(
             open_books,
-            now=uptime.noted(reading).now,
-            downtime=uptime.downtime(reading),
+            now=time.now,
+            downtime=uptime.downtime(time),
             heartbeat_timeout=settings.QUIESCE_HEARTBEAT_TIMEOUT,
             keys=needs.keys,
             leases=[*reading.leases, *listed],

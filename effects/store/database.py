@@ -16,12 +16,21 @@ class Conflict(DatabaseError):
     """Another transaction opened the same run first."""
 
 
-class Reading(NamedTuple):
-    """The database's time, with the `Clock` row and some leases."""
+class ClockRow(NamedTuple):
+    listening_at: float
+    downtime: float
+    marked_at: float
+    ahead: float
 
-    now: float
-    listening_at: float | None
-    downtime: float | None
+
+class Reading(NamedTuple):
+    """The `Clock` row and some leases. `clock.time_of` gives the ledger's time from it."""
+
+    asked_at: float
+    database_time: float
+    answered_at: float
+    """The database read its clock between `asked_at` and this, which are on the monotonic clock."""
+    clock: ClockRow | None
     leases: list[Lease]
 
 
@@ -36,6 +45,9 @@ class Database(Protocol):
 
     def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
         """The leases are those on `keys` whose `matters_until` is at least `since`."""
+
+    def swap_clock(self, old: ClockRow, new: ClockRow) -> bool:
+        """False if the row is no longer `old`."""
 
     def leases_under(self, prefixes: Collection[ScopedKey], since: float) -> list[Lease]:
         """The same for every key that starts with one of the prefixes."""

@@ -1,5 +1,6 @@
 """The store on PostgreSQL. Rows travel as one JSON text a table, which is far cheaper than adapting each value."""
 
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
@@ -15,7 +16,8 @@ from psycopg.errors import NotNullViolation
 from effects.core.batch import ScopedKey
 from effects.core.machine import Needs
 from effects.core.rows import Lease, Member, Run
-from effects.store.database import Conflict, Reading
+from effects.store import clock
+from effects.store.database import ClockRow, Conflict, Reading
 from effects.store.statements import Statements
 from effects.store.tables import LEASES, MEMBERS, RUNS, Rows, Table
 
@@ -53,7 +55,8 @@ _DUE = f"""
     SELECT due.run_id FROM json_array_elements($1) tool, LATERAL (
         SELECT run_id, due_at FROM effects_effect
         WHERE tool = tool.value ->> 0 AND version = (tool.value ->> 1)::int AND step IS NOT NULL
-            AND due_at <= (SELECT {_NOW}) AND (signature = '' OR tool.value ->> 2 IN ('', signature))
+            AND due_at <= (SELECT greatest({_NOW} + coalesce(max(ahead), 0), $3) FROM effects_clock)
+            AND (signature = '' OR tool.value ->> 2 IN ('', signature))
         ORDER BY due_at LIMIT $2
     ) due ORDER BY due_at LIMIT $2
 """
@@ -74,7 +77,9 @@ _LEASES_UNDER = _as_json("""
         WHERE scope = wanted.value ->> 0 AND starts_with(key, wanted.value ->> 1) OFFSET 0
     )
 """)
-_CLOCK_AND_LEASES = f"SELECT {_NOW}, max(listening_at), max(downtime), ({_LEASES}) FROM effects_clock"
+_CLOCK = ", ".join(ClockRow._fields)
+_CLOCK_AND_LEASES = f"SELECT {_NOW}, ({_LEASES}), {_CLOCK} FROM (SELECT) always LEFT JOIN effects_clock ON id = 1"
+_SWAP_CLOCK = f"UPDATE effects_clock SET ({_CLOCK}) = ($1, $2, $3, $4) WHERE ({_CLOCK}) = ($5, $6, $7, $8) RETURNING id"
 
 
 def _defaults(table: Table) -> str:
@@ -135,14 +140,19 @@ class PostgreSQL:
         return self._statements.send()[-1]
 
     def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
-        return _reading(*self.query(_CLOCK_AND_LEASES, _json(keys), since)[0])
+        asked_at = time.monotonic()
+        return _reading(asked_at, *self.query(_CLOCK_AND_LEASES, _json(keys), since)[0])
+
+    def swap_clock(self, old: ClockRow, new: ClockRow) -> bool:
+        return bool(self.query(_SWAP_CLOCK, *new, *old))
 
     def leases_under(self, prefixes: Collection[ScopedKey], since: float) -> list[Lease]:
         leases: list[Lease] = _DECODERS[LEASES](self.query(_LEASES_UNDER, _json(prefixes), since)[0][0])
         return leases
 
     def due(self, tools: Sequence[tuple[str, int, str]], limit: int) -> list[str]:
-        return [run_id for (run_id,) in self.query(_DUE, _json(tools), limit)]
+        earliest = clock.recent() or clock.read(self).now  # No other process may be there to notice a step back.
+        return [run_id for (run_id,) in self.query(_DUE, _json(tools), limit, earliest)]
 
     def runs(self, ids: Collection[str]) -> list[Run]:
         runs: list[Run] = _DECODERS[RUNS](self.query(_RUNS, _json(ids))[0][0])
@@ -158,8 +168,10 @@ class PostgreSQL:
             hashes = {crc32(f"{scope}:{key}".encode()) >> 1 for scope, key in needs.keys}
             self._statements.queue(_LOCK_KEYS, _json(sorted(hashes)))
         self._statements.queue(_CLOCK_AND_LEASES, _json(needs.keys), needs.since)
+        asked_at = time.monotonic()
         results = [row for [row] in self._statements.send()]
-        return [run for (text,) in results[: len(wanted)] for run in _DECODERS[RUNS](text)], _reading(*results[-1])
+        reading = _reading(asked_at, *results[-1])
+        return [run for (text,) in results[: len(wanted)] for run in _DECODERS[RUNS](text)], reading
 
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         [texts] = self.query(_MEMBERS, _json(since))
@@ -169,5 +181,6 @@ class PostgreSQL:
         self._statements.queue(_upsert(tuple(rows)), *map(_json, rows.values()))
 
 
-def _reading(now: float, listening_at: float | None, downtime: float | None, leases: str) -> Reading:
-    return Reading(now, listening_at, downtime, _DECODERS[LEASES](leases))
+def _reading(asked_at: float, now: float, leases: str, *row: Any) -> Reading:
+    found = None if row[0] is None else ClockRow(*row)
+    return Reading(asked_at, now, time.monotonic(), found, _DECODERS[LEASES](leases))

@@ -15,7 +15,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from effects.core.batch import ScopedKey
 from effects.core.machine import Needs
 from effects.core.rows import Lease, Member, Run
-from effects.store.database import Reading
+from effects.store import clock
+from effects.store.database import ClockRow, Reading
 from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows, Table
 
 _TABLES = (RUNS, *MEMBERS, EVENTS)
@@ -45,6 +46,8 @@ _LEASES_UNDER = f"""
         WHERE scope = json_extract(wanted.value, '$[0]') AND instr(found.key, json_extract(wanted.value, '$[1]')) = 1
     )
 """
+_CLOCK = ", ".join(ClockRow._fields)
+_SWAP_CLOCK = f"UPDATE effects_clock SET ({_CLOCK}) = (?, ?, ?, ?) WHERE ({_CLOCK}) = (?, ?, ?, ?)"
 _DUE = """
     SELECT run_id FROM json_each(:tools) wanted CROSS JOIN effects_effect found ON found.rowid IN (
         SELECT rowid FROM effects_effect
@@ -86,14 +89,20 @@ class SQLite:
         return found
 
     def read(self, keys: Collection[ScopedKey] = (), since: float = 0) -> Reading:
-        [(listening_at, downtime)] = self.query("SELECT max(listening_at), max(downtime) FROM effects_clock")
-        return Reading(time.time(), listening_at, downtime, self._rows(LEASES, _LEASES, _json(keys), since))
+        found = next((ClockRow(*row) for row in self.query(f"SELECT {_CLOCK} FROM effects_clock")), None)
+        leases = self._rows(LEASES, _LEASES, _json(keys), since) if keys else []
+        return Reading(time.monotonic(), time.time(), time.monotonic(), found, leases)
+
+    def swap_clock(self, old: ClockRow, new: ClockRow) -> bool:
+        with self.transaction(), self._as_djangos_errors:
+            return bool(self._raw.execute(_SWAP_CLOCK, (*new, *old)).rowcount)
 
     def leases_under(self, prefixes: Collection[ScopedKey], since: float) -> list[Lease]:
         return self._rows(LEASES, _LEASES_UNDER, since, _json(prefixes))
 
     def due(self, tools: Sequence[tuple[str, int, str]], limit: int) -> list[str]:
-        return [run_id for (run_id,) in self.query(_DUE, {"tools": _json(tools), "now": time.time(), "limit": limit})]
+        wanted = {"tools": _json(tools), "now": clock.read(self).now, "limit": limit}
+        return [run_id for (run_id,) in self.query(_DUE, wanted)]
 
     def runs(self, ids: Collection[str]) -> list[Run]:
         return self._rows(RUNS, _RUNS, _json(ids))
