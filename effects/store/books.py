@@ -13,41 +13,65 @@ from effects.store import payloads
 from effects.store.database import Database
 from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows
 
-_CACHE_BYTES = 48 * 1024 * 1024
+_MIB = 1024 * 1024
+_LARGE_RUN, _SMALL_CACHE, _LARGE_CACHE = 4 * _MIB, 48 * _MIB, 256 * _MIB
+_ROW_BYTES = 6000
+_FEW_EFFECTS, _FEW_REVISIONS = 16, 256
 
 
 def _bytes_held(book: Book) -> int:
-    rows = len(book.effects) + len(book.branches) + len(book.reads)
-    return min(8000 + 6000 * rows + book.run.payload_size, _CACHE_BYTES // 2)  # Even the largest run must fit.
+    return 8000 + _ROW_BYTES * (len(book.effects) + len(book.branches) + len(book.reads)) + payloads.bytes_held(book)
 
 
-_kept: LRUCache[str, Book] = LRUCache(_CACHE_BYTES, _bytes_held)
+# Large runs have their own cache, so that they push out no small one. Any two of them fit.
+_small: LRUCache[str, Book] = LRUCache(_SMALL_CACHE, _bytes_held)
+_large: LRUCache[str, Book] = LRUCache(_LARGE_CACHE, lambda book: min(_bytes_held(book), _LARGE_CACHE // 2))
 _lock = threading.Lock()
 
 
 def take(run_ids: Iterable[str], scope: str | None) -> dict[str, Book]:
     """They leave the cache, so a book that is changed but not committed is lost."""
+    taken = {}
     with _lock:
-        known = [run_id for run_id in run_ids if run_id in _kept and scope in (None, _kept[run_id].run.scope)]
-        return {run_id: _kept.pop(run_id) for run_id in known}
+        for run_id in run_ids:
+            cache = _small if run_id in _small else _large
+            if run_id in cache and scope in (None, cache[run_id].run.scope):
+                taken[run_id] = cache.pop(run_id)
+    return taken
 
 
-def load(database: Database, runs: Iterable[Run], taken: Mapping[str, Book]) -> dict[str, Book]:
-    """The books of runs that are locked: those that were taken, brought up to date, or else read whole."""
-    books, since = {}, {}
+def behind(runs: Iterable[Run], taken: Mapping[str, Book]) -> dict[str, int]:
+    """For each run whose book is not current, the revision after which its rows must be read: -1 for all of them."""
+    since = {}
     for run in runs:
         book = taken.get(run.id)
         if book is None or book.run.opened_at != run.opened_at or book.run.revision > run.revision:
-            book, since[run.id] = Book(run), -1
+            since[run.id] = -1
         elif book.run.revision < run.revision:
-            book.run, since[run.id] = run, book.run.revision
-        books[run.id] = book
-    if since:
-        for row in database.members(since):
-            if type(row) is Effect:
-                payloads.loaded(books[row.run_id], row)
-            books[row.run_id].absorb((row,))
-    return books
+            since[run.id] = book.run.revision
+    return since
+
+
+def bytes_to_load(database: Database, runs: Iterable[Run], since: Mapping[str, int]) -> dict[str, int]:
+    """By run. It is empty if they have too few rows to be worth a query."""
+    stale = [run for run in runs if run.id in since]
+    effects, revisions = sum(run.effects_used for run in stale), sum(run.revision - since[run.id] for run in stale)
+    if effects <= _FEW_EFFECTS and revisions <= _FEW_REVISIONS:
+        return {}
+    return {run_id: _ROW_BYTES * rows + size for run_id, rows, size in database.sizes(since)}
+
+
+def load(database: Database, runs: Iterable[Run], taken: dict[str, Book], since: Mapping[str, int]) -> None:
+    """Make `taken` current for runs that are locked."""
+    for run in runs:
+        if since.get(run.id) == -1:
+            taken[run.id] = Book(run)
+        elif run.id in since:
+            taken[run.id].run = run
+    for row in database.members(since):
+        if type(row) is Effect:
+            payloads.loaded(taken[row.run_id], row)
+        taken[row.run_id].absorb((row,))
 
 
 def changes(batch: Batch) -> Rows:
@@ -69,14 +93,19 @@ def keep(books: Iterable[Book]) -> None:
     with _lock:
         for book in books:
             if book.run.ended_at is None:
-                _kept[book.run.id] = book
+                cache, other = (_small, _large) if _bytes_held(book) < _LARGE_RUN else (_large, _small)
+                cache[book.run.id] = book
+                if book.run.id in other:
+                    del other[book.run.id]
 
 
 def forget(run_id: str) -> None:
     with _lock:
-        _kept.pop(run_id, None)
+        _small.pop(run_id, None)
+        _large.pop(run_id, None)
 
 
 def forget_all() -> None:
     with _lock:
-        _kept.clear()
+        _small.clear()
+        _large.clear()

@@ -1,52 +1,135 @@
-"""One transaction: lock runs, then keys; apply the core; save."""
+"""One transaction: lock runs, then keys, then the clock; apply the core; save."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from math import inf
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 
 from effects.core import machine
 from effects.core.answers import Refused
 from effects.core.batch import Batch
-from effects.core.commands import Command, Open
+from effects.core.book import Book
+from effects.core.commands import Command, Heartbeat, Open
 from effects.core.dispatch import Offer
 from effects.core.errors import InvalidRequest, NotFound
 from effects.core.leases import FOREVER
 from effects.core.points import reached
 from effects.core.rows import Run
-from effects.store import books, clock, controls, uptime
+from effects.store import books, clock, controls, splitting, uptime
 from effects.store.database import Database
-from effects.store.tables import Rows
+from effects.store.splitting import Committed
 
 _NO_KEYS = machine.Needs(set(), FOREVER, set())
+_BATCH_LASTS = 1.0  # More than the instants that a batch's commands add to its time.
+
+_loading_much = threading.Lock()
 
 
-class Committed(NamedTuple):
-    applied: machine.Applied
-    batch: Batch
-    saved: Rows
+class _WrongGuess(Exception):
+    """What was assumed before the runs were read does not hold, so the transaction starts again."""
+
+
+class _TooLarge(Exception):
+    def __init__(self, sizes: Mapping[str, int]) -> None:
+        """Each run's whole size, since it may have left the cache by the time of its part."""
+        self.sizes = sizes
 
 
 def commit(
     database: Database, commands: Sequence[Command], scope: str | None, offer: Offer | None, due: Collection[str]
 ) -> Committed:
-    """The offer is filled from the runs that the commands name, and from those in `due` that nobody has locked."""
+    """The offer is filled from the runs that the commands name, and from those in `due` that nobody has locked.
+
+    Runs that are too large to load together take several transactions, and some of `due` may be left for the next call.
+    """
+    try:
+        return _commit(database, commands, scope, offer, due, splitting.LOAD_BYTES)
+    except _TooLarge as error:
+        parts = splitting.split(commands, due, error.sizes)
+    nested, done = connection.in_atomic_block, []
+    with ExitStack() as stack:
+        if nested and len(parts) > 1:
+            # The parts' locks add up, so they are taken first, and in order.
+            stack.enter_context(transaction.atomic())
+            database.lock_with_all_keys({command.run for command in commands})
+        for part in parts:
+            with nullcontext() if nested else _loading_much:  # Whoever has it may be waiting for the outer locks.
+                # Steps are claimed last, since a failure after that would lose them.
+                last = part is parts[-1]
+                own = [commands[place] for place in part.places]
+                committed = _commit(database, own, scope, offer if last else None, part.due, inf, last or not nested)
+                done.append(splitting.without_payloads(committed))
+                del committed
+    return splitting.join(parts, done)
+
+
+def _commit(
+    database: Database,
+    commands: Sequence[Command],
+    scope: str | None,
+    offer: Offer | None,
+    due: Collection[str],
+    most_bytes: float,
+    cache: bool = True,
+) -> Committed:
+    taken = books.take([*(command.run for command in commands), *due], scope)
+    try:
+        try:
+            committed, whole = _transact(database, commands, scope, offer, due, most_bytes, taken, guess=True)
+        except _WrongGuess:
+            committed, whole = _transact(database, commands, scope, offer, due, most_bytes, taken, guess=False)
+    except _TooLarge:
+        if not connection.in_atomic_block:
+            books.keep(taken.values())
+        raise
+    if cache:
+        transaction.on_commit(lambda: books.keep(whole))
+    return committed
+
+
+def _transact(
+    database: Database,
+    commands: Sequence[Command],
+    scope: str | None,
+    offer: Offer | None,
+    due: Collection[str],
+    most_bytes: float,
+    taken: dict[str, Book],
+    guess: bool,
+) -> tuple[Committed, list[Book]]:
+    """It also returns the books that have all their rows."""
     named = dict.fromkeys(command.run for command in commands)
     if_free = [run_id for run_id in due if run_id not in named]
-    taken = books.take([*named, *if_free], scope)
-    # If every run is known, keys are locked in the same round trip. Locking only some of them would risk deadlock.
-    foreseen = machine.needs(taken, commands) if len(taken) == len(named) + len(if_free) else _NO_KEYS
+    # If every run is cached, its keys are locked in the same round trip.
+    all_cached = guess and len(taken) == len(named) + len(if_free)
+    foreseen = machine.needs(taken, commands) if all_cached else _NO_KEYS
     with database.batch():
         runs, reading = database.lock(list(named), if_free, foreseen)
         refusals = {} if scope is None else _outside(scope, commands, runs)
         allowed = [command for place, command in enumerate(commands) if place not in refusals]
-        open_books = books.load(database, [run for run in runs if scope in (None, run.scope)], taken)
-        needs = machine.needs(open_books, allowed)
-        if needs != foreseen:
+        runs = [run for run in runs if scope in (None, run.scope)]
+        bare: dict[str, Book] = {}
+        if guess and not all_cached and offer is None:
+            soon = max(reading.database_time, clock.recent() or 0) + 2 * _BATCH_LASTS
+            bare = _only_kept_alive([run for run in runs if run.id not in taken], allowed, soon)
+        if since := books.behind([run for run in runs if run.id not in bare], taken):
+            if most_bytes < inf and sum(books.bytes_to_load(database, runs, since).values()) > most_bytes:
+                sizes = books.bytes_to_load(database, runs, dict.fromkeys([run.id for run in runs], -1))
+                raise _TooLarge({run.id: sizes.get(run.id, 0) for run in runs})
+            books.load(database, runs, taken, since)
+        open_books = {run.id: bare.get(run.id) or taken[run.id] for run in runs}
+        needs = foreseen if all_cached and not since and not refusals else machine.needs(open_books, allowed)
+        if needs.keys and not (needs.keys <= foreseen.keys and needs.since >= foreseen.since):
+            if foreseen.keys:
+                raise _WrongGuess  # Waiting for more keys while it holds some could deadlock.
             _, reading = database.lock((), (), needs)
         listed = database.leases_under(needs.prefixes, needs.since) if needs.prefixes else []
         time = clock.time_of(database, reading)
+        if not all(_no_timer_before(book.run, time.now + _BATCH_LASTS) for book in bare.values()):
+            raise _WrongGuess
         batch = Batch(
             open_books,
             now=time.now,
@@ -59,10 +142,19 @@ def commit(
         if saved := books.changes(batch):
             database.save(saved)
             reached("store.before_commit")
-    transaction.on_commit(lambda: books.keep(open_books.values()))
     for place, refusal in refusals.items():
         applied.answers.insert(place, refusal)
-    return Committed(applied, batch, saved)
+    return Committed(applied, batch, saved), [book for run_id, book in open_books.items() if run_id not in bare]
+
+
+def _only_kept_alive(runs: Sequence[Run], commands: Sequence[Command], soon: float) -> dict[str, Book]:
+    """Empty books for open runs that only get a heartbeat, which changes nothing but the run's own row."""
+    busy = {command.run for command in commands if type(command) is not Heartbeat or command.calls}
+    return {run.id: Book(run) for run in runs if run.id not in busy and _no_timer_before(run, soon)}
+
+
+def _no_timer_before(run: Run, moment: float) -> bool:
+    return run.decided_at is None and run.due_at is not None and run.due_at > moment
 
 
 def _outside(scope: str, commands: Sequence[Command], runs: Sequence[Run]) -> dict[int, Refused]:

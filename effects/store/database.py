@@ -60,6 +60,12 @@ class Database(Protocol):
     def lock(self, runs: Collection[str], if_free: Collection[str], needs: Needs) -> tuple[list[Run], Reading]:
         """Lock the runs, those of `if_free` that nobody else has, and then the keys. Each goes in sorted order."""
 
+    def lock_with_all_keys(self, runs: Collection[str]) -> None:
+        """For a transaction that will apply several batches, and cannot know their keys beforehand."""
+
+    def sizes(self, since: Mapping[str, int]) -> list[tuple[str, int, int]]:
+        """For each run, how many effects and reads `members` would give, and the size of their payloads."""
+
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         """The rows of each run that were written after its given revision, effects in order of `seq`."""
 

@@ -11,7 +11,7 @@ from zlib import crc32
 import msgspec
 from django.db import IntegrityError, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
-from psycopg.errors import NotNullViolation
+from psycopg.errors import UniqueViolation
 
 from effects.core.batch import ScopedKey
 from effects.core.machine import Needs
@@ -19,7 +19,7 @@ from effects.core.rows import Lease, Member, Run
 from effects.store import clock
 from effects.store.database import ClockRow, Conflict, Reading
 from effects.store.statements import Statements
-from effects.store.tables import LEASES, MEMBERS, RUNS, Rows, Table
+from effects.store.tables import LEASES, MEMBERS, NEW_RUNS, PAYLOADS, RUNS, Rows, Table
 
 SESSION = """
     SET enable_seqscan = off;
@@ -32,6 +32,7 @@ SESSION = """
 _MOST_KEY_LOCKS = 256  # They share a table of fixed size, so a larger batch locks all keys at once.
 _KEY_LOCKS, _ALL_KEYS_LOCK = 0x71756965, 0x71756966
 _NOW = "date_part('epoch', clock_timestamp())"
+_CHANGED = "run_id = wanted.key AND written > wanted.value::int8"
 
 _DECODERS = {table: msgspec.json.Decoder(list[table.row]).decode for table in (RUNS, *MEMBERS)}  # type: ignore[name-defined]
 
@@ -42,7 +43,7 @@ def _as_json(select: str) -> str:
 
 def _members_of(table: Table) -> str:
     order = "ORDER BY seq" if "seq" in table.columns else "OFFSET 0"  # Either makes it one index lookup a run.
-    changed = f"SELECT * FROM {table.name} WHERE run_id = wanted.key AND written > wanted.value::int8 {order}"
+    changed = f"SELECT * FROM {table.name} WHERE {_CHANGED} {order}"
     return _as_json(f"SELECT member.* FROM json_each_text($1) wanted, LATERAL ({changed}) member")
 
 
@@ -51,6 +52,14 @@ _RUNS = _as_json(_SELECT_RUNS)
 _LOCK_RUNS = _as_json(f"{_SELECT_RUNS} ORDER BY id FOR NO KEY UPDATE")
 _LOCK_FREE_RUNS = _as_json(f"{_SELECT_RUNS} FOR NO KEY UPDATE SKIP LOCKED")
 _MEMBERS = "SELECT " + ", ".join(f"({_members_of(table)})" for table in MEMBERS)
+_PAYLOAD_BYTES = " + ".join(f"coalesce(octet_length({column}), 0)" for column in PAYLOADS)
+_SIZES = f"""
+    SELECT wanted.key, effects.rows + (SELECT count(*) FROM effects_read WHERE {_CHANGED}), effects.size
+    FROM json_each_text($1) wanted, LATERAL (
+        SELECT count(*) AS rows, coalesce(sum({_PAYLOAD_BYTES} + pg_column_size(secrets)), 0) AS size
+        FROM effects_effect WHERE {_CHANGED}
+    ) effects
+"""
 _DUE = f"""
     SELECT due.run_id FROM json_array_elements($1) tool, LATERAL (
         SELECT run_id, due_at FROM effects_effect
@@ -60,6 +69,7 @@ _DUE = f"""
         ORDER BY due_at LIMIT $2
     ) due ORDER BY due_at LIMIT $2
 """
+_LOCK_ALL_KEYS = f"SELECT pg_advisory_xact_lock({_ALL_KEYS_LOCK}, 0)"
 _LOCK_KEYS = f"""
     SELECT count(pg_advisory_xact_lock({_KEY_LOCKS}, hash::int))
     FROM pg_advisory_xact_lock_shared({_ALL_KEYS_LOCK}, 0) all_keys, json_array_elements_text($1) hash
@@ -94,7 +104,7 @@ def _defaults(table: Table) -> str:
 
 @cache
 def _upsert(tables: tuple[Table, ...]) -> str:
-    """The runs go first, since a revision that is out of step must be noticed before any other constraint."""
+    """The runs go first, since one that was opened twice must be noticed before any other constraint."""
     runs, *others = (
         f"INSERT INTO {table.name} ({table.column_list}) SELECT {table.column_list} "
         f"FROM json_populate_recordset({_defaults(table)}, ${number}) {table.on_conflict}"
@@ -131,7 +141,7 @@ class PostgreSQL:
                 self._statements.roll_back()
                 raise
         except IntegrityError as error:
-            if isinstance(error.__cause__, NotNullViolation) and error.__cause__.diag.column_name == "revision":
+            if isinstance(error.__cause__, UniqueViolation) and error.__cause__.diag.table_name == RUNS.name:
                 raise Conflict from error
             raise
 
@@ -163,7 +173,7 @@ class PostgreSQL:
         for sql, ids in wanted:
             self._statements.queue(sql, _json(ids))
         if len(needs.keys) > _MOST_KEY_LOCKS:
-            self._statements.queue(f"SELECT pg_advisory_xact_lock({_ALL_KEYS_LOCK}, 0)")
+            self._statements.queue(_LOCK_ALL_KEYS)
         elif needs.keys:
             hashes = {crc32(f"{scope}:{key}".encode()) >> 1 for scope, key in needs.keys}
             self._statements.queue(_LOCK_KEYS, _json(sorted(hashes)))
@@ -173,11 +183,22 @@ class PostgreSQL:
         reading = _reading(asked_at, *results[-1])
         return [run for (text,) in results[: len(wanted)] for run in _DECODERS[RUNS](text)], reading
 
+    def lock_with_all_keys(self, runs: Collection[str]) -> None:
+        self._statements.queue(_LOCK_RUNS, _json(runs))
+        self.query(_LOCK_ALL_KEYS)
+
+    def sizes(self, since: Mapping[str, int]) -> list[tuple[str, int, int]]:
+        return self.query(_SIZES, _json(since))
+
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         [texts] = self.query(_MEMBERS, _json(since))
         return chain.from_iterable(_DECODERS[table](text) for table, text in zip(MEMBERS, texts, strict=True))
 
     def save(self, rows: Rows) -> None:
+        if new := [run for run in rows[RUNS] if run.revision == 1]:
+            # If another transaction opened one first, an upsert would wait for that row while this one holds keys.
+            rows = {NEW_RUNS: new} | rows | {RUNS: [run for run in rows[RUNS] if run.revision > 1]}
+        rows = {table: changed for table, changed in rows.items() if changed}
         self._statements.queue(_upsert(tuple(rows)), *map(_json, rows.values()))
 
 

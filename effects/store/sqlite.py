@@ -17,7 +17,7 @@ from effects.core.machine import Needs
 from effects.core.rows import Lease, Member, Run
 from effects.store import clock
 from effects.store.database import ClockRow, Reading
-from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows, Table
+from effects.store.tables import EVENTS, LEASES, MEMBERS, PAYLOADS, RUNS, Rows, Table
 
 _TABLES = (RUNS, *MEMBERS, EVENTS)
 _UPSERT = {
@@ -35,6 +35,14 @@ _MEMBERS = {
     f"ON run_id = wanted.key AND written > wanted.value {'ORDER BY seq' * ('seq' in table.columns)}"
     for table in MEMBERS
 }
+_PAYLOAD_BYTES = " + ".join(f'coalesce(length(CAST("{column}" AS BLOB)), 0)' for column in (*PAYLOADS, "secrets"))
+_CHANGED = "run_id = wanted.key AND written > wanted.value"
+_SIZES = f"""
+    SELECT wanted.key,
+        (SELECT count(*) FROM effects_effect WHERE {_CHANGED}) + (SELECT count(*) FROM effects_read WHERE {_CHANGED}),
+        (SELECT coalesce(sum({_PAYLOAD_BYTES}), 0) FROM effects_effect WHERE {_CHANGED})
+    FROM json_each(?) wanted
+"""
 _LEASES = f"""
     {_SELECT[LEASES]} FROM json_each(?) wanted CROSS JOIN effects_lease found
     ON scope = json_extract(wanted.value, '$[0]') AND found.key = json_extract(wanted.value, '$[1]')
@@ -109,6 +117,12 @@ class SQLite:
 
     def lock(self, runs: Collection[str], if_free: Collection[str], needs: Needs) -> tuple[list[Run], Reading]:
         return self.runs([*runs, *if_free]), self.read(needs.keys, needs.since)
+
+    def lock_with_all_keys(self, runs: Collection[str]) -> None:
+        """The transaction's write lock covers them."""
+
+    def sizes(self, since: Mapping[str, int]) -> list[tuple[str, int, int]]:
+        return self.query(_SIZES, [_json(since)])
 
     def members(self, since: Mapping[str, int]) -> Iterable[Member]:
         wanted = _json(since)

@@ -1,6 +1,6 @@
 """Which table holds each kind of the core's rows."""
 
-from typing import Any
+from typing import Any, get_args
 
 from django.db.models import JSONField, Model
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec import Struct
 from effects import models
 from effects.core import rows
 
+PAYLOADS: tuple[rows.PayloadField, ...] = get_args(rows.PayloadField)
 UNCHANGED = ""
 """In place of a payload, which is never empty: keep the stored one."""
 
@@ -24,17 +25,18 @@ class Table:
         self.may_be_unchanged = may_be_unchanged
         values = {column: f'excluded."{column}"' for column in self.columns if column not in key}
         for column in may_be_unchanged:
-            new = values[column]
-            values[column] = f"CASE {new} WHEN '{UNCHANGED}' THEN {self.name}.{column} ELSE {new} END"
+            new, mark = values[column], f'"{UNCHANGED}"' if column in self.json_columns else UNCHANGED
+            values[column] = f"CASE {new} WHEN '{mark}' THEN {self.name}.{column} ELSE {new} END"
         if row is rows.Run:
-            # A run that is being opened has no row to lock. If another transaction opened it first, NOT NULL objects.
+            # A write that is not based on the stored revision would lose changes, so NOT NULL refuses it.
             values["revision"] = f"CASE {self.name}.revision WHEN excluded.revision - 1 THEN excluded.revision END"
         changes = ", ".join(f'"{column}" = {value}' for column, value in values.items())
         self.on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}" if key else ""
 
 
 RUNS = Table(rows.Run, models.Run, "id")
-EFFECTS = Table(rows.Effect, models.Effect, "id", may_be_unchanged=("args", "result"))
+NEW_RUNS = Table(rows.Run, models.Run)
+EFFECTS = Table(rows.Effect, models.Effect, "id", may_be_unchanged=("args", "result", "secrets"))
 LEASES = Table(rows.Lease, models.Lease, "run_id", "key")
 EVENTS = Table(rows.Event, models.Event)
 MEMBERS = (

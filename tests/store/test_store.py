@@ -62,6 +62,19 @@ def test_a_redacted_value_is_stored_sealed_and_reaches_a_worker_whole():
     assert [undo.args for undo in claimed()] == ['{"card":"4242"}']
 
 
+@pytest.mark.parametrize("remembered", [True, False])
+def test_large_secrets_survive_later_changes_to_their_effect(remembered):
+    args, result = json.dumps({"card": "4" * 50_000}), json.dumps("r" * 50_000)
+    first = call(run := opened(), "k", '{"card":"[redacted]"}', unmasked=args)
+    report = c.Report(run, first.id, Outcome.ISSUED_OK, Payload('"[redacted]"', result))
+    for command in (first, c.Heartbeat(run, [first.id]), report, c.Abort(run)):
+        store.submit([command])
+        if not remembered:
+            books.forget_all()
+    books.forget_all()
+    assert [(undo.args, undo.result) for undo in claimed()] == [(args, result)]
+
+
 def test_a_batch_that_fails_to_commit_leaves_no_trace_in_memory(monkeypatch):
     def fail(name):
         raise OperationalError("the disk is full")
