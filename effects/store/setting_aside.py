@@ -12,6 +12,7 @@ from effects.core import reports, unreadable
 from effects.core.values import storable
 from effects.core.words import UNSETTLED, Cause, EscalationStatus, LeaseStatus
 from effects.models import Effect, Escalation, Event, Lease, Run
+from effects.store import clock
 from effects.store.database import Database
 
 
@@ -25,7 +26,7 @@ def set_aside(database: Database, run_id: str, pause: float, reason: str | None)
         found = run.select_for_update(no_key=True).values_list("revision", "scope").first()
         if found is None:
             return
-        written, now = found[0] + 1, database.read().now
+        written, now = found[0] + 1, clock.read(database).now
         retry_at = now + pause
         run.update(revision=written, waiting=False)
         run.filter(Q(due_at=None) | Q(due_at__lte=now)).update(due_at=retry_at)

@@ -13,7 +13,7 @@ from effects import jobs
 from effects.core import leases
 from effects.core.answers import Answer
 from effects.core.batch import Batch, ScopedKey
-from effects.core.commands import Command, Describe, Sweep
+from effects.core.commands import Command, Describe, Heartbeat, Sweep
 from effects.core.dispatch import Assignment, Offer
 from effects.core.errors import LedgerUnavailable
 from effects.core.machine import Applied
@@ -121,7 +121,8 @@ def _alone(run_id: str, commands: Sequence[Command], scope: str | None, offer: O
         if not (asked and _loads(run_id, scope)):
             _set_aside(run_id, scope, reason)
         return _failed(run_id, commands, reason)
-    failures.end_streak(run_id)
+    if not commands or any(type(command) is not Heartbeat for command in commands):  # One may not load its run.
+        failures.end_streak(run_id)
     return applied
 
 
