@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from referencing import Registry
 
 from effects import store
+from effects.client.exactness import NOTES, VALIDATED, without_notes
 from effects.core import limits, masking
 from effects.core.errors import InvalidRequest
 from effects.core.rows import PayloadField, Proposal
@@ -79,6 +80,10 @@ def read(text: str | None) -> Proposal | None:
 
 def inherited(stray: Effect, tool: Tool, *, reveal: bool = False) -> dict[str, Any]:
     """The arguments that a corrective by this tool starts from: those proposed, or else the stray's own."""
+    return dict(without_notes(_inherited(stray, tool, reveal)))
+
+
+def _inherited(stray: Effect, tool: Tool, reveal: bool) -> dict[str, Any]:
     proposal = read(store.reveal(stray, "proposal") if reveal else stray.proposal)
     if proposal and proposal.tool == tool.name:
         return proposal.args
@@ -86,7 +91,18 @@ def inherited(stray: Effect, tool: Tool, *, reveal: bool = False) -> dict[str, A
     whole = json.loads(store.reveal(stray, "args") or "{}") if reveal else shown
     declared = json.loads(tool.parameters).get("properties", {})
     # A secret passes only to an argument that is itself redacted, or the corrective's record would show it.
-    return {name: whole[name] for name in declared if name in shown and (name in tool.redact or not hides(shown[name]))}
+    redacted = _redacted(tool)
+    passed = (name for name in declared if name in shown and (name in redacted or not hides(shown[name])))
+    # Another tool's validators have yet to accept these values, so only the notes on their types go with them.
+    notes = {name: {at: its[at] for at in its if at != VALIDATED} for name, its in whole.get(NOTES, {}).items()}
+    return {name: whole[name] for name in passed} | {NOTES: notes}
+
+
+def _redacted(tool: Tool) -> set[str]:
+    """Its redacted names, their aliases, and the arguments that are a `SecretStr`."""
+    schema = json.loads(tool.parameters)
+    secret = (name for name, each in schema.get("properties", {}).items() if '"writeOnly": true' in json.dumps(each))
+    return {*tool.redact, *schema.get(masking.REDACTED_NAMES, ()), *secret}
 
 
 def compose(stray: Effect, draft: Draft, tool: Tool) -> Payload | None:
@@ -96,15 +112,25 @@ def compose(stray: Effect, draft: Draft, tool: Tool) -> Payload | None:
     except (ValueError, RecursionError) as error:
         raise InvalidRequest(f"The corrective cannot be stored: {error}") from None
     shown, hidden = inherited(stray, tool), inherited(stray, tool, reveal=True)
-    whole = {name: _restore(name, value, shown.get(name), hidden.get(name)) for name, value in draft.args.items()}
-    secrets = {*masking.secrets_in(whole, tool.redact), *_secrets(stray, "args"), *_secrets(stray, "proposal")}
+    written = {name: value for name, value in draft.args.items() if name != NOTES}
+    whole = {name: _restore(name, value, shown.get(name), hidden.get(name)) for name, value in written.items()}
+    redacted, covered = _redacted(tool), _covered(written, shown)
+    secrets = {*masking.secrets_in(whole, redacted), *_secrets(stray, "args"), *_secrets(stray, "proposal")}
+    secrets |= masking.hidden_by(masking.to_json(covered), masking.to_json(written))
     masked = {
-        name: MASK if name in tool.redact or shown.get(name) == MASK else masking.masked(value, tool.redact, secrets)
-        for name, value in draft.args.items()
+        name: MASK if name in redacted else masking.masked(value, redacted, secrets) for name, value in covered.items()
     }
-    _validate(tool, whole, masked)
+    # A note describes one value, so it goes when that value is edited.
+    notes = {
+        name: its
+        for name, its in _inherited(stray, tool, reveal=True).get(NOTES, {}).items()
+        if its and name in whole and masking.to_json(whole[name]) == masking.to_json(hidden.get(name))
+    }
+    _validate(tool, whole, masked, accepted=[name for name, its in notes.items() if VALIDATED in its])
+    if notes:
+        masked[NOTES] = whole[NOTES] = notes
 
-    public = Proposal(tool.name, tool.version, masked, masking.scrub(draft.reason, secrets))
+    public = Proposal(tool.name, tool.version, masked, masking.scrub_message(draft.reason, secrets))
     private = Proposal(tool.name, tool.version, whole, draft.reason)
     before, whole_before = read(stray.proposal), read(store.reveal(stray, "proposal"))
     if before and whole_before and before.tool == tool.name and draft.reason in ("", before.reason):
@@ -113,6 +139,17 @@ def compose(stray: Effect, draft: Draft, tool: Tool) -> Payload | None:
         return None
     public_json, private_json = (msgspec.json.encode(each).decode() for each in (public, private))
     return Payload(public_json, private_json if private_json != public_json else None)
+
+
+def _covered(written: Any, shown: Any) -> Any:
+    """Whatever is typed in the place of a mask is masked in its turn."""
+    if shown == MASK:
+        return MASK
+    if isinstance(written, dict) and isinstance(shown, dict):
+        return {key: _covered(value, shown.get(key)) for key, value in written.items()}
+    if isinstance(written, list) and isinstance(shown, list) and len(written) == len(shown):
+        return list(map(_covered, written, shown))
+    return written
 
 
 def _secrets(stray: Effect, field: PayloadField) -> set[str]:
@@ -162,10 +199,12 @@ def _is_readable(adapter: TypeAdapter[Any], value: object) -> bool:
     return not isinstance(value, str) or adapter.validate_python(value) is not None
 
 
-def _validate(tool: Tool, whole: dict[str, Any], masked: dict[str, Any]) -> None:
+def _validate(tool: Tool, whole: dict[str, Any], masked: dict[str, Any], accepted: list[str]) -> None:
     validator = Draft202012Validator(json.loads(tool.parameters), format_checker=_format_checker(), registry=Registry())
     for error in validator.iter_errors(whole):
         argument = str(error.path[0]) if error.path else None
+        if argument in accepted:
+            continue
         # jsonschema quotes the value in its messages.
         quotable = not hides(masked[argument] if argument else masked)
         if quotable or (argument is None and error.validator in ("required", "additionalProperties")):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ParamSpec, Protocol, TypeVar, overload
 
 import msgspec
 
-from effects.client import flows, registry
+from effects.client import finishing, flows, registry
 from effects.client.errors import DeclarationError
 from effects.client.keys import Keys, KeySpec
 from effects.client.tool import Options, Tool
@@ -141,7 +141,7 @@ def _declared(fn: Callable[..., Any], options: Options) -> Tool[..., Any]:
         raise DeclarationError(f"{name} is a method. Declare a function{advice}.")
     if options.read_only and not keys.declared:
         return tool
-    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+    if finishing.is_generator(fn):
         raise DeclarationError(f"{name} is a generator, so it would return before it had acted. Return a list.")
     if options.read_only:
         return tool
@@ -151,11 +151,21 @@ def _declared(fn: Callable[..., Any], options: Options) -> Tool[..., Any]:
         if not callable(provider) or flows.is_async(provider):
             raise DeclarationError(f"In {name}, the provider of {argument} must be a plain function of the scope.")
     # A function may take a redacted argument and not use it, so its keys are searched at each call instead.
-    if hidden := keys.arguments & {*options.inject, *(options.redact if keys.is_template else ())}:
+    if hidden := (keys.arguments & options.inject.keys()) | (keys.printed & options.redact):
         raise DeclarationError(
             f"The key of {name} names {', '.join(sorted(hidden))}, which is redacted or injected. "
             "Keys are stored and shown as they are, so use an id instead."
         )
+    for redacted in options.redact:
+        if (
+            not isinstance(redacted, str)
+            or "," in redacted
+            or ("." in redacted and redacted.split(".")[0] in parameters)
+        ):
+            raise DeclarationError(
+                f"The redact of {name} has {redacted!r}, which is not one name. List each argument or field by "
+                'its own name, as in redact=("card", "cvv").'
+            )
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in options.not_applied):
         raise DeclarationError(f"not_applied of {name} must list exception types.")
     registry.note(tool)

@@ -1,28 +1,34 @@
-"""A tool's arguments and results to JSON and back, by their type hints."""
+"""A tool's arguments and results to JSON and back, by their type hints.
 
-import dataclasses
+A record holds values that are already validated. Reading one may run the validators again, to build a type or to
+refuse a value, but never lets them change it.
+"""
+
 import decimal
 import hashlib
 import inspect
 import json
-import typing
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, NamedTuple, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
+import msgspec
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
-from typing_extensions import TypedDict
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from effects.client import exactness, hints, parts, redacting
+from effects.client.exactness import NOTES, VALIDATED, VALUE, Notes
+from effects.client.hints import Hint
 from effects.core import masking
 from effects.core.errors import InvalidRequest
 from effects.core.values import Payload
 
-_CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 _EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
-_PLAIN = frozenset({str, int, bool, type(None)})
 _UNSTORABLE = (ValueError, TypeError, RecursionError, OverflowError)
+_UNHINTED = Hint("value", Any)
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Encoded(NamedTuple):
@@ -36,104 +42,235 @@ class Arguments:
     """The stored arguments of one function."""
 
     def __init__(self, tool: str, fn: Callable[..., Any], parameters: list[inspect.Parameter], redact: Collection[str]):
-        self._tool, self._redact = tool, redact
+        self._tool = tool
         named = [parameter for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
         fields = {parameter.name: _field(fn, parameter) for parameter in named}
-        config = ConfigDict(**_CONFIG, extra="forbid" if len(named) == len(parameters) else "allow")
-        self._shape: Any = with_config(config)(TypedDict(tool, fields))  # type: ignore[operator]
-        # Optional, since pydantic writes by the adapter's configuration, and takes none for a bare TypedDict.
-        self._adapter: TypeAdapter[Any] = TypeAdapter(self._shape | None, config=_CONFIG)
+        self.takes_any = len(named) != len(parameters)
+        self.hints = {name: Hint(name, field) for name, field in fields.items()}
+        self._redact = _with_aliases(redact, self.hints.values())
+        self._is_plain = all(hint.is_plain for hint in self.hints.values())
+        self._shape = hints.shape(
+            tool, fields, ConfigDict(**hints.CONFIG, extra="allow" if self.takes_any else "forbid")
+        )
+        self._adapter = hints.adapter(self._shape)
 
     def schema(self) -> dict[str, Any]:
-        return TypeAdapter(self._shape).json_schema(schema_generator=_LenientSchema)
+        schema = TypeAdapter(self._shape).json_schema(schema_generator=_LenientSchema)
+        return schema | {masking.REDACTED_NAMES: sorted(self._redact)} if self._redact else schema
 
-    def encode(self, given: Mapping[str, Any], secrets: Collection[str] = ()) -> Encoded:
+    def encode(
+        self, given: Mapping[str, Any], secrets: Collection[str] = (), validated: Collection[str] = ()
+    ) -> Encoded:
+        """The arguments named in `validated` have been through their validators already."""
         try:
-            if _has_iterator(given):
-                raise ValueError("an iterator can be read only once; pass a list")
-            values = _read_out(self._adapter.validate_python(given))
-            plain = self._adapter.dump_python(values, mode="json", by_alias=True, round_trip=True, warnings=False)
-            payload = masking.payload(plain, self._redact, secrets)
-            self._require_round_trip(values, payload)
+            _refuse_iterators(given)
+            if NOTES in given or VALUE in given:
+                raise ValueError(f"the names {NOTES} and {VALUE} are reserved")
+            values = self._validate(dict(given), validated)
+            if self._is_plain and not self._redact and parts.PLAIN.issuperset(map(type, values.values())):
+                return Encoded(values, masking.payload(values, (), secrets), secrets)
+            return self._store(values, set(secrets))
         except _UNSTORABLE as error:
-            raise InvalidRequest(
-                f"{self._tool} was not called: its arguments cannot be stored: {_why(error)}"
-            ) from None
-        return Encoded(
-            values, payload, {*secrets, *masking.secrets_in(plain, self._redact)} if self._redact else secrets
-        )
+            why = _why_without_secrets(error, given, self._redact, secrets)
+            raise InvalidRequest(f"{self._tool} was not called: its arguments cannot be stored: {why}") from None
+
+    def passed_on(self, given: Mapping[str, Any], source: "Arguments", values: Mapping[str, Any]) -> list[str]:
+        """Those of `given` that are another call's arguments, which the same validators have already been given."""
+        return [
+            name
+            for name, hint in self.hints.items()
+            for other, its in source.hints.items()
+            if name in given and other in values and hint.validators and hint.validators == its.validators
+            if exactness.same(given[name], values[other])
+        ]
 
     def as_hinted(self, given: dict[str, Any]) -> dict[str, Any]:
         """For a read, whose key must be spelt as a write's is. It stores no arguments, so it may have any."""
-        try:
-            values: dict[str, Any] = self._adapter.validate_python(given)
-        except _UNSTORABLE:
-            return given
+        values = dict(given)
+        for name in given.keys() & self.hints.keys():
+            if isinstance(given[name], Iterator):
+                raise InvalidRequest(f"{self._tool} was not called: its key would use up {name}. Pass a list.")
+            with suppress(*_UNSTORABLE):
+                values |= self.hints[name].validate(given)
         return values
 
-    def decode(self, text: str) -> dict[str, Any]:
-        try:
-            return _read_out(self._adapter.validate_json(text))
-        except ValidationError as error:
-            raise InvalidRequest(f"The arguments do not fit {self._tool}: {_why(error)}") from None
+    def decode(self, text: str, *, to_call: bool = False) -> dict[str, Any]:
+        """With `to_call`, validators may refuse: an operator or another kind of client may have written the record."""
+        values, misfits = self._restore(text, to_call)
+        if misfits:
+            raise InvalidRequest(f"The arguments do not fit {self._tool}: {'; '.join(misfits[:5])}")
+        return values
 
     def decode_older(self, text: str) -> dict[str, Any]:
         """Arguments that were recorded by another version need not fit today's hints."""
-        try:
-            return self.decode(text)
-        except InvalidRequest:
-            return dict(json.loads(text))
+        return self._restore(text, to_call=False)[0]
 
     def digest(self, values: dict[str, Any], same: Collection[str] | None) -> str:
         """Equal for the same call, however its values were spelt."""
         if same is not None:
             values = {name: values.get(name) for name in same}
-        if not _PLAIN.issuperset(map(type, values.values())):
-            values = {k: _canonical(v) for k, v in self._adapter.dump_python(values, warnings=False).items()}
+        if not parts.PLAIN.issuperset(map(type, values.values())):
+            dumped = self._adapter.dump_python(values, warnings=False)
+            values = {name: self._comparable(name, values[name], part) for name, part in dumped.items()}
         return hashlib.sha256(masking.to_json([self._tool, sorted(values.items())]).encode()).hexdigest()[:32]
 
-    def _require_round_trip(self, values: dict[str, Any], payload: Payload) -> None:
-        if not _PLAIN.issuperset(map(type, values.values())):
-            restored = self.decode(payload.unmasked or payload.json)
-            for name, value in values.items():
-                if not _survived(value, restored[name]):
-                    raise ValueError(f"{name} would reach a worker changed. Give it an exact type hint, or inject it")
+    def _comparable(self, name: str, value: Any, dumped: Any) -> Any:
+        try:
+            return _canonical(dumped)
+        except PydanticSerializationError:  # A type that only its hint can write. Its repr may not tell two apart.
+            return _canonical(_revealed(self.hints[name], value))
+
+    def _validate(self, given: dict[str, Any], validated: Collection[str]) -> dict[str, Any]:
+        if not validated:
+            return {name: hints.read_out(value) for name, value in self._adapter.validate_python(given).items()}
+        if not self.takes_any and (unknown := given.keys() - self.hints.keys()):
+            raise ValueError(f"it has no argument {min(unknown)}")
+        for name in self.hints.keys() - set(validated):
+            given |= self.hints[name].validate(given)
+        return given
+
+    def _store(self, values: dict[str, Any], secrets: set[str]) -> Encoded:
+        plain = {name: self.hints.get(name, _UNHINTED).dump(value) for name, value in values.items()}
+        whole, shown = _split(values, plain, self._redact, secrets)
+        payload = masking.pair(shown, whole)
+        if notes := {name: found for name in values if (found := self._notes(name, values[name], whole[name]))}:
+            payload = masking.pair(shown | {NOTES: notes}, whole | {NOTES: notes})
+        return Encoded(values, payload, secrets)
+
+    def _notes(self, name: str, value: Any, plain: Any) -> Notes:
+        """Read the argument back as a worker will, and refuse it unless notes can make up the difference."""
+        hint = self.hints.get(name, _UNHINTED)
+        if hint.is_plain and type(value) in parts.PLAIN:
+            return {}
+        restored, refusal = _load(hint, masking.to_json(plain))
+        notes: Notes = {VALIDATED: True} if refusal else {}
+        if exactness.same(value, restored):
+            return notes
+        notes |= exactness.notes_on(value, restored)
+        if not exactness.same(value, exactness.apply(notes, restored)):
+            raise ValueError(
+                f"{name} would reach a worker changed. Give it an exact type hint, or inject it. "
+                "Subclasses, private attributes and time zones other than ZoneInfo are not stored"
+            )
+        return notes
+
+    def _restore(self, text: str, to_call: bool) -> tuple[dict[str, Any], list[str]]:
+        """The arguments, and what is wrong with any that do not fit. Those come as plain JSON."""
+        stored = {name: bytes(raw).decode() for name, raw in _members(text).items()}
+        notes = json.loads(stored.pop(NOTES, "{}"))
+        values: dict[str, Any] = {}
+        misfits = []
+        for name in {**self.hints, **stored}:
+            hint, its_notes = self.hints.get(name, _UNHINTED), notes.get(name, {})
+            try:
+                if name not in stored:
+                    values |= hint.validate({})
+                    continue
+                if name not in self.hints and not self.takes_any:
+                    raise ValueError(f"{name}: Extra inputs are not permitted")
+                value, refusal = _load(hint, stored[name])
+                if refusal and to_call and VALIDATED not in its_notes:
+                    raise refusal
+                values[name] = exactness.apply(its_notes, value)
+            except Exception as error:  # The user's own validators run here.
+                misfits.append(_why(error))
+                if name in stored:
+                    values[name] = json.loads(stored[name])
+        return values, misfits
 
 
 class Returned:
     """What one function returns."""
 
     def __init__(self, fn: Callable[..., Any] | None, redact: Collection[str]) -> None:
-        self._redact = redact
-        hint = _usable(fn, inspect.signature(fn).return_annotation) if fn else Any
-        # In a list, since pydantic takes no configuration for a bare model or dataclass.
-        self._adapter: TypeAdapter[list[Any]] = TypeAdapter(list[hint], config=_CONFIG)  # type: ignore[valid-type]
+        self.hint = Hint("value", hints.usable(fn, inspect.signature(fn).return_annotation)) if fn else _UNHINTED
+        self._redact = _with_aliases(redact, [self.hint])
 
     def encode(self, value: Any, secrets: Collection[str]) -> Payload:
         try:
-            [plain] = self._adapter.dump_python([value], mode="json", by_alias=True, round_trip=True, warnings=False)
-            return masking.payload(plain, self._redact, secrets)
+            leaves = _refuse_iterators(value)
+            plain = self.hint.dump(value)
+            if not leaves and not self._redact:
+                return masking.payload(plain, (), secrets)
+            whole, shown = _split(value, plain, self._redact, set(secrets))
+            if any(map(exactness.zone_of, leaves)) and (zones := self._zones(value, whole)):
+                whole, shown = ({VALUE: each, NOTES: zones} for each in (whole, shown))
+            return masking.pair(shown, whole)
         except Exception as error:  # The user's own serialisers run here.
-            raise InvalidRequest(masking.scrub(_why(error), secrets)) from None
+            raise InvalidRequest(_why_without_secrets(error, value, self._redact, secrets)) from None
 
     def keep(self, value: Any, secrets: Collection[str]) -> tuple[Payload | None, str]:
         """The payload, or why there is none. What happened must be recorded either way."""
         try:
-            if _has_iterator(value):
-                raise InvalidRequest("it has an iterator, which can be read only once")
             return self.encode(value, secrets), ""
-        except InvalidRequest as error:
-            return None, f"the result was not stored: {error}"
+        except BaseException as error:
+            why = error if isinstance(error, InvalidRequest) else type(error).__name__
+            return None, f"the result was not stored: {why}"
 
     def decode(self, text: str | None) -> Any:
         """A value that does not fit the hint, such as a check's stand-in for a lost result, comes back as JSON."""
         if text is None:
             return None
+        notes = {}
+        if text.startswith(f'{{"{VALUE}":') and (stored := json.loads(text)).keys() == {VALUE, NOTES}:
+            text, notes = masking.to_json(stored[VALUE]), stored[NOTES]
         try:
-            value = self._adapter.validate_json(f"[{text}]")[0]
-            return list(value) if isinstance(value, Iterator) else value
-        except ValidationError:
+            return exactness.apply(notes, _load(self.hint, text)[0])
+        except Exception:  # The user's own validators run here.
             return json.loads(text)
+
+    def _zones(self, value: Any, plain: Any) -> Notes:
+        """Notes change the shape in which the ledger shows a result, so they are kept for time zones only."""
+        restored = self.decode(masking.to_json(plain))
+        if not any(isinstance(leaf, datetime) for leaf in parts.leaves(restored)):
+            return {}
+        notes = exactness.notes_on(value, restored)
+        return {path: note for path, note in notes.items() if str(note).startswith(exactness.ZONE)}
+
+
+def _load(hint: Hint, text: str) -> tuple[Any, Exception | None]:
+    """The value that was written as `text`, and the error if its validators now refuse it."""
+    if not hint.validators:
+        return hint.load(text), None
+    try:
+        validated = hint.load(text)
+        written = _revealed(hint, validated)
+    except Exception as refusal:  # The user's own validators run here.
+        with suppress(ValidationError):
+            return hint.load_unvalidated(text), refusal
+        raise
+    if written != json.loads(text):
+        # What does not fit the bare type is no validator's output, but input from another kind of client.
+        with suppress(ValidationError):
+            if _revealed(hint, unvalidated := hint.load_unvalidated(text)) != written:
+                return unvalidated, None
+    return validated, None
+
+
+def _revealed(hint: Hint, value: Any) -> Any:
+    return redacting.split(value, hint.dump(value), (), set())[0]
+
+
+def _split(value: Any, plain: Any, redact: Collection[str], secrets: set[str]) -> tuple[Any, Any]:
+    """Its JSON form whole, and as it is shown. What it hides is added to `secrets`."""
+    whole = shown = plain
+    if redact or any(isinstance(leaf, redacting.SECRET_TYPES) for leaf in parts.leaves(value)):
+        whole, shown = redacting.split(value, plain, redact, secrets)
+        secrets.update(masking.secrets_in(whole, redact))
+    return whole, masking.masked(shown, redact, secrets) if redact or secrets else shown
+
+
+def _with_aliases(redact: Collection[str], among: Collection[Hint]) -> frozenset[str]:
+    fields = (names for hint in among for names in hint.fields) if redact else ()
+    return frozenset(redact).union(*(names for names in fields if not names.isdisjoint(redact)))
+
+
+def _refuse_iterators(value: Any) -> list[Any]:
+    """Storing one would use it up before its owner could, and might never end. Returns the leaves that it saw."""
+    leaves = list(parts.leaves(value))
+    if any(isinstance(leaf, Iterator) for leaf in leaves):
+        raise ValueError("an iterator can be read only once; pass a list")
+    return leaves
 
 
 class _LenientSchema(GenerateJsonSchema):
@@ -148,7 +285,7 @@ class _LenientSchema(GenerateJsonSchema):
 
 
 def _field(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:
-    hint = _usable(fn, parameter.annotation)
+    hint = hints.usable(fn, parameter.annotation)
     if parameter.default is parameter.empty:
         return hint
     if parameter.default is None and hint is not Any:
@@ -156,63 +293,9 @@ def _field(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     return NotRequired[Annotated[hint, Field(default=parameter.default)]]
 
 
-def _usable(fn: Callable[..., Any], annotation: Any) -> Any:
-    """The hint, or `Any` if it is missing, exists only for type checkers, or names a type with no JSON form."""
-    if annotation is inspect.Parameter.empty:
-        return Any
-    holder = type("Holder", (), {"__annotations__": {"value": annotation}})
-    try:
-        scope = getattr(inspect.unwrap(fn), "__globals__", {})
-        hint = typing.get_type_hints(holder, scope, {}, include_extras=True)["value"]
-        TypeAdapter(hint).validator  # noqa: B018  (building it is the test)
-    except (NameError, PydanticUserError):
-        return Any
-    return hint
-
-
-def _has_iterator(value: Any) -> bool:
-    """Storing one would use it up before its owner could, and might never end."""
-    pending, seen = [value], set()
-    while pending:
-        if type(item := pending.pop()) in _PLAIN or id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, dict):
-            pending += item.values()
-        elif isinstance(item, list | tuple):
-            pending += item
-        elif isinstance(item, Iterator):
-            return True
-        elif isinstance(item, BaseModel):
-            pending += vars(item).values()
-        elif dataclasses.is_dataclass(item):
-            pending += (getattr(item, field.name, None) for field in dataclasses.fields(item))
-    return False
-
-
-def _read_out(values: dict[str, Any]) -> dict[str, Any]:
-    """pydantic makes an `Iterable` into an iterator, which would be empty after its first use."""
-    if _PLAIN.issuperset(map(type, values.values())):
-        return values
-    return {name: list(value) if isinstance(value, Iterator) else value for name, value in values.items()}
-
-
-def _survived(value: Any, restored: Any) -> bool:
-    kind: Any = type(value)
-    if isinstance(value, Iterator):
-        return False
-    if value == restored or (kind.__eq__ is object.__eq__ and type(value) is type(restored)):
-        return True
-    if isinstance(value, list | tuple) and isinstance(restored, list | tuple):
-        return len(value) == len(restored) and all(map(_survived, value, restored))
-    if isinstance(value, dict) and isinstance(restored, dict):
-        return value.keys() == restored.keys() and all(_survived(value[name], restored[name]) for name in value)
-    return type(value) is type(restored) and hasattr(value, "__dict__") and _survived(vars(value), vars(restored))
-
-
 def _canonical(value: Any) -> Any:
     match value:
-        case _ if type(value) in _PLAIN:
+        case _ if type(value) in parts.PLAIN:
             return value
         case float():
             return int(value) if value.is_integer() else value
@@ -223,10 +306,12 @@ def _canonical(value: Any) -> Any:
         case set() | frozenset():
             return sorted(map(_canonical, value), key=repr)
         case decimal.Decimal():
-            return str(value.normalize(_EXACT))
+            return str(value.normalize(_EXACT)) if value else "0"
+        case _ if isinstance(value, redacting.SECRET_TYPES):
+            return _canonical(value.get_secret_value())
         case datetime() if value.tzinfo:
             return value.astimezone(UTC).isoformat()
-    return to_jsonable_python(value, bytes_mode="base64", serialize_unknown=True)
+    return to_jsonable_python(value, bytes_mode="base64")
 
 
 def _why(error: Exception) -> str:
@@ -238,3 +323,11 @@ def _why(error: Exception) -> str:
     if "Out of range float" in str(error):
         return "JSON has no NaN or infinity"
     return str(error)
+
+
+def _why_without_secrets(error: Exception, value: Any, redact: Collection[str], secrets: Collection[str]) -> str:
+    """The user's own validators and serialisers may quote what they were given."""
+    try:
+        return masking.scrub_message(_why(error), {*secrets, *(redacting.secrets_of(value, redact) if redact else ())})
+    except _UNSTORABLE:
+        return type(error).__name__

@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from effects.client import finishing
+
 T = TypeVar("T")
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.25
@@ -77,22 +79,59 @@ class Pause(NamedTuple):
 
 
 class Invoke(NamedTuple):
-    """Run the user's function, `def` or `async def`."""
+    """Run the user's function, `def` or `async def`, until its work is done."""
 
     fn: Callable[..., Any]
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = {}
+    only_reads: bool = False
+    """A read may hand its caller a stream or a future."""
 
     def block(self) -> Any:
         value = self.fn(*self.args, **self.kwargs)
-        if inspect.iscoroutine(value):
-            return asyncio.run_coroutine_threadsafe(value, _background_loop(os.getpid())).result()
-        return value
+        waits = inspect.iscoroutine(value) if self.only_reads else finishing.can_be_awaited(value)
+        if waits and (loop := _loop_for(value)):
+            value = asyncio.run_coroutine_threadsafe(self._result(value), loop).result()
+        return self._finished(value)
 
     async def suspend(self) -> Any:
-        if is_async(self.fn):
-            return await self.fn(*self.args, **self.kwargs)
-        return await asyncio.to_thread(self.block)
+        if not is_async(self.fn):
+            return await asyncio.to_thread(self.block)
+        return self._finished(await self._result(self.fn(*self.args, **self.kwargs)))
+
+    async def _result(self, value: Any) -> Any:
+        return await (value if self.only_reads else finishing.awaited(value))
+
+    def _finished(self, value: Any) -> Any:
+        if not self.only_reads:
+            finishing.require_finished(self.fn, value)
+        return value
+
+
+def reading(flow: Flow[T]) -> Flow[T]:
+    """The same flow, for a function that changes nothing."""
+    try:
+        wait = next(flow)
+        while True:
+            try:
+                value = yield wait._replace(only_reads=True) if isinstance(wait, Invoke) else wait
+            except BaseException as error:
+                wait = flow.throw(error)
+            else:
+                wait = flow.send(value)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+
+
+def _loop_for(awaitable: Any) -> asyncio.AbstractEventLoop | None:
+    """Where to await it. None for a task whose loop cannot run while this thread waits."""
+    if not isinstance(awaitable, asyncio.Future) or awaitable.done():
+        return _background_loop(os.getpid())
+    loop = awaitable.get_loop()
+    with suppress(RuntimeError):
+        if asyncio.get_running_loop() is loop:
+            return None
+    return loop if loop.is_running() else None
 
 
 def is_async(fn: Callable[..., Any]) -> bool:

@@ -32,6 +32,6 @@ def outcome_of(tool: "Tool[..., Any]", error: BaseException) -> Outcome:
 def describe(error: BaseException, secrets: Collection[str] = ()) -> str:
     try:
         message = str(error)
-    except Exception:
+    except BaseException:  # An outcome must be reported whatever the error's own __str__ does.
         message = ""
     return storable(masking.scrub_message(f"{type(error).__name__}: {message}".removesuffix(": "), secrets))

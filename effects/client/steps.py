@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from effects.client import context, outcomes, tracing
@@ -64,6 +66,8 @@ class Attempt:
         self._tools, self._work, self._may_start, self._note_tool = tools, work, may_start, note_tool
         self._tool, self._secrets = tools[work.tool], work.secrets
         self._about = (work.run, work.effect, work.attempt)
+        self._started = False
+        """Whether the call or the undo has been entered."""
 
     def perform(self) -> Command:
         """Never raises. A `Snapshot` must be stored, and the attempt then performed again with it as `before`."""
@@ -71,17 +75,20 @@ class Attempt:
             try:
                 command = _STEPS[self._work.step](self)
             except BaseException as error:
-                command = self._not_started(outcomes.describe(error, self._secrets))
+                command = self._failed(outcomes.describe(error, self._secrets))
             if failure := getattr(command, "error", ""):
                 tracing.mark_failed(failure)
         return command
 
-    def _not_started(self, error: str) -> Command:
-        """Calls and undos catch their own errors, so any other means that the world was not touched."""
+    def _failed(self, error: str) -> Command:
+        """For an error that the call or the undo did not raise itself. After either has started, it proves nothing."""
         work = self._work
         match work.step:
             case Step.ISSUE:
-                return Report(work.run, work.effect, Outcome.NOT_ISSUED, error=error, attempt=work.attempt)
+                outcome = Outcome.ISSUED_UNKNOWN if self._started else Outcome.NOT_ISSUED
+                return Report(work.run, work.effect, outcome, error=error, attempt=work.attempt)
+            case Step.UNDO if self._started:
+                return Undone(*self._about, Outcome.ISSUED_UNKNOWN, error=error)
             case Step.PROPOSE:
                 return Proposed(*self._about, None, error)
             case Step.PREPARE:
@@ -92,6 +99,7 @@ class Attempt:
         tool, work, effect = self._tool, self._work, self._effect()
         if "snapshot" in tool.hooks and work.before is None:
             before = tool.codecs.before.encode(invoke(tool, "snapshot", effect), self._secrets)
+            self._secrets.update(masking.hidden_in(before))  # The call may quote them in an error.
             return Snapshot(work.run, work.effect, before, work.attempt)
         tool.signature.bind(**effect.args)
         self._require_fresh_grant("worker.before_call")
@@ -105,13 +113,14 @@ class Attempt:
     def _check_then_undo(self) -> Command:
         tool, effect = self._tool, self._effect()
         reached("worker.before_check")
-        finding, effect.observed = check(tool, effect)
+        finding, seen = check(tool, effect)
         reached("worker.after_check")
-        observed = None if finding is Finding.ABSENT else self._kept(effect.observed)
+        observed = None if finding is Finding.ABSENT else self._kept(seen)
         if finding is not Finding.PRESENT or self._work.step is Step.CHECK:
             return Checked(*self._about, finding, observed)
         if "undo" not in tool.hooks:
             raise DeclarationError(f"This version of {tool.name} has no undo.")
+        effect = replace(self._effect(), observed=seen)  # Read afresh, since the check may have changed what it got.
         self._require_fresh_grant("worker.before_undo")
         try:
             result = invoke(tool, "undo", effect)
@@ -128,11 +137,12 @@ class Attempt:
         if not isinstance(corrective, Corrective) or not isinstance(corrective.tool, Tool):
             raise DeclarationError(f"The corrective of {self._tool.name} must return Corrective(tool, args) or None.")
         self._note_tool(tool := corrective.tool)
-        _, args, secrets = tool.codecs.args.encode(corrective.args, self._secrets)
+        validated = tool.codecs.args.passed_on(corrective.args, self._tool.codecs.args, self._args())
+        _, args, secrets = tool.codecs.args.encode(corrective.args, self._secrets, validated)
         shown, whole = (
             masking.to_json({"tool": tool.name, "version": tool.version, "args": json.loads(text), "reason": reason})
             for text, reason in (
-                (args.json, masking.scrub(corrective.reason, secrets)),
+                (args.json, masking.scrub_message(corrective.reason, secrets)),
                 (args.unmasked or args.json, corrective.reason),
             )
         )
@@ -140,7 +150,8 @@ class Attempt:
 
     def _prepare(self) -> Command:
         tool, codec = self._tool, self._tool.codecs.args
-        values, args, secrets = codec.encode(codec.decode(self._work.args), self._secrets)
+        values = codec.decode(self._work.args, to_call=True)
+        _, args, secrets = codec.encode(values, self._secrets, validated=values)
         if not (keys := tool.options.keys.of(values, secrets)):
             raise UnkeyedSpeculativeEffect(f"{tool.name} has no key, so it cannot be a corrective.")
         signature = tool.declaration if self._work.version == tool.version else ""
@@ -150,16 +161,28 @@ class Attempt:
         if not self._may_start():
             raise LedgerUnavailable("It was not started, because this worker had lost touch with the ledger.")
         reached(point)
+        self._started = True
 
     def _kept(self, value: Any) -> Payload | None:
-        return self._tool.codecs.other.keep(value, self._secrets)[0]
+        payload, _ = self._tool.codecs.other.keep(value, self._secrets)
+        self._secrets.update(masking.hidden_in(payload))  # The undo may quote them in an error.
+        return payload
+
+    def _args(self) -> dict[str, Any]:
+        work, codec = self._work, self._tool.codecs.args
+        if work.version != self._tool.version:
+            return codec.decode_older(work.args)
+        return codec.decode(work.args, to_call=work.step is Step.ISSUE)
+
+    @cached_property
+    def _injected(self) -> dict[str, Any]:
+        return self._tool.injected(self._work.scope, {})
 
     def _effect(self) -> Effect:
-        tool, work, codecs = self._tool, self._work, self._tool.codecs
-        decode = codecs.args.decode if work.version == tool.version else codecs.args.decode_older
+        work, codecs = self._work, self._tool.codecs
         return Effect(
             work.effect,
-            decode(work.args) | tool.injected(work.scope, {}),
+            self._args() | self._injected,
             work.scope,
             work.version,
             result=codecs.result.decode(work.result),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Self, Typ
 
 import msgspec
 
-from effects.client import calling, flows
+from effects.client import calling, finishing, flows
 from effects.client.errors import DeclarationError, NotApplied
 from effects.client.keys import Keys
 from effects.core.rows import Traits
@@ -66,6 +66,8 @@ class Tool(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         flow = calling.call(self, args, kwargs)
+        if self.read_only:
+            flow = flows.reading(flow)
         return cast(R, flows.arun(flow) if self._is_async else flows.run(flow))
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
@@ -106,6 +108,8 @@ class Tool(Generic[P, R]):
             inspect.signature(hook).bind(None)
         except TypeError:
             raise DeclarationError(f"The {kind} of {self.name} must take one argument, the effect.") from None
+        if finishing.is_generator(hook):
+            raise DeclarationError(f"The {kind} of {self.name} is a generator, so it would return before it had run.")
         self.hooks[kind] = hook
         for derived in ("traits", "codecs"):
             vars(self).pop(derived, None)
@@ -133,12 +137,28 @@ class Tool(Generic[P, R]):
         if self.read_only:
             keyed = self.options.keys.named_in(self.signature.parameters)
             stored = [p for p in stored if p.name in keyed]
-        return Codecs(
+        codecs = Codecs(
             Arguments(self.name, self.fn, stored, redact),
             Returned(self.fn, redact),
             Returned(self.hooks.get("snapshot"), redact),
             Returned(None, redact),
         )
+        if redact:
+            self._require_redacted_names(codecs)
+        return codecs
+
+    def _require_redacted_names(self, codecs: Codecs) -> None:
+        hints = [*codecs.args.hints.values(), codecs.result.hint]
+        hints += [codecs.before.hint] if "snapshot" in self.hooks else []
+        # What a check sees has no hint, so it may have any field.
+        if codecs.args.takes_any or "check" in self.hooks or any(hint.is_open for hint in hints):
+            return
+        known = set(self.signature.parameters).union(*(names for hint in hints for names in hint.fields))
+        if unknown := self.options.redact - known:
+            raise DeclarationError(
+                f"The redact of {self.name} names {min(unknown)}, which is none of its arguments or their fields, "
+                f"nor a field of its result: {', '.join(sorted(known)) or 'it has none'}."
+            )
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -167,4 +187,5 @@ class Tool(Generic[P, R]):
         return {name: given[name] if name in given else make(scope) for name, make in self.options.inject.items()}
 
     def proves_nothing_happened(self, error: BaseException) -> bool:
-        return isinstance(error, (NotApplied, *self.options.not_applied))
+        """A `DeclarationError` is Quiesce's own, raised after the tool has run, so `not_applied` cannot cover it."""
+        return isinstance(error, (NotApplied, *self.options.not_applied)) and not isinstance(error, DeclarationError)

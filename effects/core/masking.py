@@ -11,18 +11,26 @@ from effects.core.values import MASK, Payload
 SHORTEST_SECRET = 3
 """A shorter value is masked only under its own name: looking for "a" or 1 everywhere would mask everything."""
 
+REDACTED_NAMES = "x-redacted"
+"""In the JSON Schema of a tool's arguments: its redacted names, with their aliases."""
+
 to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def payload(value: Any, redact: Collection[str] = (), secrets: Collection[str] = ()) -> Payload:
     """`value` must be ready for JSON. `secrets` are values to hide besides those that it has under `redact`."""
-    whole = to_json(value)
-    shown = to_json(masked(value, redact, secrets)) if redact or secrets else whole
-    return Payload(shown, None if shown == whole else whole)
+    return pair(masked(value, redact, secrets) if redact or secrets else value, value)
+
+
+def pair(shown: Any, whole: Any) -> Payload:
+    whole_text = to_json(whole)
+    shown_text = whole_text if shown is whole else to_json(shown)
+    return Payload(shown_text, None if shown_text == whole_text else whole_text)
 
 
 def masked(value: Any, redact: Collection[str], secrets: Collection[str] = ()) -> Any:
-    hidden = {*secrets, *secrets_in(value, redact)}
+    hidden = _spelt_out({*secrets, *secrets_in(value, redact)})
+    hidden |= {text for secret in hidden for text in spellings.quoted(secret)}
     lengths = set(map(len, hidden))
 
     def hide(text: str) -> str:
@@ -71,7 +79,7 @@ def secrets_in(value: Any, redact: Collection[str]) -> Iterator[str]:
     """The values under redacted names, as text."""
     if isinstance(value, dict):
         for name, part in value.items():
-            yield from _leaves(part) if name in redact else secrets_in(part, redact)
+            yield from leaves(part) if name in redact else secrets_in(part, redact)
     elif isinstance(value, list):
         for part in value:
             yield from secrets_in(part, redact)
@@ -79,12 +87,17 @@ def secrets_in(value: Any, redact: Collection[str]) -> Iterator[str]:
 
 def hidden_by(shown: str, whole: str) -> set[str]:
     """The values that a payload's masked form leaves out."""
-    return set(_leaves(json.loads(whole))) - set(_leaves(json.loads(shown)))
+    return set(leaves(json.loads(whole))) - set(leaves(json.loads(shown)))
 
 
-def _leaves(value: Any) -> Iterator[str]:
+def hidden_in(payload: Payload | None) -> set[str]:
+    return hidden_by(payload.json, payload.unmasked) if payload and payload.unmasked else set()
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """The values in some JSON that are long enough to look for, as text."""
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(part)
+            yield from leaves(part)
     elif value is not None and not isinstance(value, bool) and len(text := str(value)) >= SHORTEST_SECRET:
         yield text

@@ -5,7 +5,7 @@ import html
 import json
 import re
 from datetime import date, datetime
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 _BASE64 = re.compile(r"(?:[\w-]{4})*+(?:[\w-]{2}==|[\w-]{3}=)?", re.ASCII)
 _FRACTION = re.compile(r"-?\d+\.\d+")
@@ -31,6 +31,14 @@ def printed(text: str) -> list[str]:
         raw = base64.urlsafe_b64decode(text)
         return [raw.decode(errors="backslashreplace"), repr(raw)[2:-1], raw.hex(), base64.b64encode(raw).decode()]
     return []
+
+
+def quoted(text: str) -> list[str]:
+    """The usual spellings in a URL and in JSON, for where `escaped` would be too slow."""
+    if _WORD.fullmatch(text):
+        return []
+    raw = text.encode(errors="surrogatepass")
+    return [quote(raw), quote(raw, safe=""), quote_plus(raw), json.dumps(text)[1:-1]]
 
 
 def escaped(text: str, within: str) -> str | None:

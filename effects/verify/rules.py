@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import NamedTuple
 
-from effects.client import outcomes
 from effects.client.flows import Invoke
 from effects.core.words import Finding
 from effects.verify.bench import Bench, find, remove, said
@@ -70,8 +69,8 @@ class Examination:
     def _examine(self) -> None:
         reversible = self._example.tool.traits.reversible
         with self._rule("the check says Absent before the call"):
-            untouched = self._watch()
             ours = self._bench.prepare(self._example)
+            untouched = self._watch(ours)
             _require_room(ours)
         if not (reversible or self._irreversible):
             return self._tell(Line(Verdict.SKIPPED, "the call has no undo: pass --irreversible to make it"))
@@ -144,14 +143,14 @@ class Examination:
                 f"{said(theirs, after)}. {_CONDITION}"
             )
 
-    def _watch(self) -> object:
+    def _watch(self, ours: Specimen) -> object:
         try:
-            return self._example.watch and copy.deepcopy(Invoke(self._example.watch).block())
+            return self._example.watch and copy.deepcopy(Invoke(self._example.watch, only_reads=True).block())
         except Exception as error:
-            raise Broken(f"The function given to watching() raised {outcomes.describe(error)}") from error
+            raise Broken(f"The function given to watching() raised {ours.describe(error)}") from error
 
     def _require_watched(self, ours: Specimen, expected: object, now: str) -> None:
-        if (watched := self._watch()) != expected:
+        if (watched := self._watch(ours)) != expected:
             raise Broken(
                 f"What is watched is {ours.show(watched)} {now}, but was {ours.show(expected)} before the call."
             )

@@ -4,13 +4,17 @@ import copy
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from effects import Effect
 from effects.client import outcomes, steps
+from effects.core import masking
 from effects.core.values import Payload, new_id, new_run_id
 from effects.core.words import Finding
 from effects.verify.examples import Example
+
+if TYPE_CHECKING:
+    from effects.client.encoding import Returned
 
 T = TypeVar("T")
 
@@ -37,7 +41,8 @@ class Specimen:
         self._before: Payload | None = None
         self._result: Payload | None = None
         stored = {name: value for name, value in example.arguments.items() if name not in self.tool.options.inject}
-        values, self._args, self._secrets = self.tool.codecs.args.encode(stored)
+        values, self._args, secrets = self.tool.codecs.args.encode(stored)
+        self._secrets = set(secrets)
         self.keys = self.tool.options.keys.of(values, self._secrets)
 
     def __str__(self) -> str:
@@ -52,7 +57,7 @@ class Specimen:
     def take_snapshot(self) -> None:
         if "snapshot" in self.tool.hooks:
             before = self._run("snapshot", lambda: steps.invoke(self.tool, "snapshot", self._effect()))
-            self._before, trouble = self.tool.codecs.before.keep(before, self._secrets)
+            self._before, trouble = self._keep(self.tool.codecs.before, before)
             if trouble:
                 raise Broken(f"The snapshot of {self.tool.name} is unusable: {trouble}")
 
@@ -64,7 +69,7 @@ class Specimen:
             self.may_stand = not self.tool.proves_nothing_happened(error)
             raise Broken(f"The call of {self.tool.name} raised {self.describe(error)}") from error
         self.returned = True
-        self._result, _ = self.tool.codecs.result.keep(result, self._secrets)
+        self._result, _ = self._keep(self.tool.codecs.result, result)
 
     def check(self, *, with_result: bool = True) -> Sighting:
         def look() -> Sighting:
@@ -72,6 +77,7 @@ class Specimen:
             return Sighting(*steps.check(self.tool, effect if with_result else replace(effect, result=None)))
 
         sighting = self._run("check", look)
+        self._keep(self.tool.codecs.other, sighting.observed)
         self.seen |= sighting.finding is Finding.PRESENT
         return sighting
 
@@ -95,6 +101,12 @@ class Specimen:
         payload, _ = self.tool.codecs.other.keep(value, self._secrets)
         text = payload.json if payload else f"a {type(value).__name__}"
         return text if len(text) <= 200 else f"{text[:200]}..."
+
+    def _keep(self, codec: "Returned", value: Any) -> tuple[Payload | None, str]:
+        """Its redacted values are remembered, since a later error may quote them."""
+        payload, trouble = codec.keep(value, self._secrets)
+        self._secrets |= masking.hidden_in(payload)
+        return payload, trouble
 
     def _run(self, what: str, step: Callable[[], T]) -> T:
         try:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from effects import Absent, InvalidRequest, Present, StaleRead, effect, read_only
@@ -164,7 +164,6 @@ def test_a_staged_call_keeps_its_arguments_as_they_were_at_the_call(ledger):
         (None, Decimal(1), "Give it an exact type hint"),
         (dict, {1: "a"}, "would reach a worker changed"),
         (Money, Discounted(Decimal(1)), "would reach a worker changed"),
-        (SecretStr, SecretStr("hunter2"), "would reach a worker changed"),
         (list[Iterable[int]], [[1]], "would reach a worker changed"),
         (list[int], iter([1]), "pass a list"),
         (float, float("nan"), "JSON has no NaN"),

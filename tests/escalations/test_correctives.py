@@ -5,12 +5,15 @@ import json
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
+from typing import Annotated, NamedTuple
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
+from effects import effect as declare
 from effects.client.encoding import Arguments
 from effects.core import masking
 from effects.core.errors import InvalidRequest
@@ -173,3 +176,40 @@ def test_an_error_about_a_secret_does_not_quote_it(stray):
 def test_a_newer_versions_second_approver_covers_older_records():
     catalogue = Catalogue([Tool(name="pay", version=1, approvers=1), Tool(name="pay", version=2, approvers=2)])
     assert catalogue.approvals(Effect(tool="pay", version=1)) == 2
+
+
+def registered(fn, **options):
+    declared = declare(key="k", name="pay", **options)(fn)
+    return declared.codecs.args, Tool(name="pay", version=1, parameters=json.dumps(declared.parameters), redact=[])
+
+
+def test_editing_one_argument_leaves_the_others_exact(stray):
+    def pay(cents: Annotated[int, Field(le=100), AfterValidator(lambda n: n * 100)], at: datetime, memo: str): ...
+
+    codec, by = registered(pay)
+    at = datetime(2030, 1, 7, 9, tzinfo=ZoneInfo("Europe/Paris"))
+    effect = stray(json.loads(codec.encode({"cents": 25, "at": at, "memo": "Owed"}).payload.json))
+    shown = correctives.inherited(effect, by)
+    assert shown == {"cents": 2500, "at": "2030-01-07T09:00:00+01:00", "memo": "Owed"}
+    _, whole = composed(effect, by, shown | {"memo": "Sorry"})
+    assert repr(codec.decode(json.dumps(whole), to_call=True)) == repr({"cents": 2500, "at": at, "memo": "Sorry"})
+    with pytest.raises(InvalidRequest, match="maximum of 100"):
+        composed(effect, by, shown | {"cents": 9900})
+
+
+class Card(BaseModel):
+    number: str = Field(alias="cardNumber")
+
+
+class Login(NamedTuple):
+    user: str
+    number: str
+
+
+def test_a_typed_secret_is_masked_under_an_alias_in_a_tuple_and_as_a_secret_string(stray):
+    def pay(card: Card, login: Login, pin: SecretStr): ...
+
+    effect = stray({"login": ["ada", "old-1"], "number": "old-1"}, ["number"])
+    typed = {"card": {"cardNumber": "new-1"}, "login": ["ada", "new-2"], "pin": "new-3"}
+    shown, whole = composed(effect, registered(pay, redact="number")[1], typed)
+    assert (shown, whole) == ({"card": {"cardNumber": MASK}, "login": ["ada", MASK], "pin": MASK}, typed)

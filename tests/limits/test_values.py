@@ -1,7 +1,9 @@
 """Awkward values, from an agent through the database to a real worker."""
 
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -12,6 +14,7 @@ from tests.limits.playing import lose, shown, win
 
 EVERY_PLANE = "".join(chr(point) for point in range(1, 0x110000, 97) if not 0xD800 <= point <= 0xDFFF)
 TEXTS = ["a\0b", "\\u0000", EVERY_PLANE, "e\u0301 é \u202e\ufeff\uffff\u2028", "'); DROP TABLE %s $1 ? {x} \\", " 007 "]
+IN_PARIS = datetime(2027, 3, 24, 9, tzinfo=ZoneInfo("Europe/Paris"))
 
 STORABLE = {
     **{f"text {number}": ("any", text) for number, text in enumerate(TEXTS)},
@@ -51,6 +54,13 @@ def test_a_value_reaches_a_workers_call_and_undo_unchanged(stack, ledger, path, 
     assert repr(tools.contents(path)) == repr([value, value, (value, value, value if hint == "any" else None)])
     [effect] = shown(stack, won.run_id)["effects"]
     assert effect["args"]["value"] == effect["result"] == (str(value) if hint == "decimal" else value)
+
+
+@pytest.mark.parametrize(("hint", "value", "validated"), [("cents", 25, 2500), ("datetime", IN_PARIS, IN_PARIS)])
+def test_a_worker_gets_what_the_agents_own_call_got(ledger, path, hint, value, validated):
+    win(ledger, lambda: getattr(tools, f"{hint}_staged")(path, value))
+    lose(ledger, lambda: getattr(tools, f"{hint}_eager")(path, value))
+    assert repr(tools.contents(path)) == repr([validated, validated, (validated, validated, None)])
 
 
 @pytest.mark.parametrize("mode", ["staged", "eager"])

@@ -3,9 +3,12 @@
 import os
 import pickle
 import threading
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from effects import Absent, Present, effect
 
@@ -51,6 +54,8 @@ any_staged, any_eager = _pair("any", Any)
 int_staged, int_eager = _pair("int", int)
 float_staged, float_eager = _pair("float", float)
 decimal_staged, decimal_eager = _pair("decimal", Decimal)
+datetime_staged, datetime_eager = _pair("datetime", datetime)
+cents_staged, cents_eager = _pair("cents", Annotated[int, AfterValidator(lambda dollars: dollars * 100)])
 
 
 @effect(key=lambda keys: keys)

@@ -1,0 +1,174 @@
+"""One type hint: writing a value as JSON, and reading it back without validating it a second time."""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, with_config
+from pydantic_core import CoreConfig, SchemaValidator, core_schema
+from typing_extensions import TypedDict
+
+from effects.client import parts
+
+CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+
+Schema = dict[str, Any]
+
+_NOT_SCHEMAS = frozenset({"metadata", "serialization", "default", "config", "expected", "members"})
+_CONSTRAINTS = frozenset(
+    {"gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern", "max_digits", "decimal_places"}
+)
+_FIELDS_OF = {
+    **dict.fromkeys(("typed-dict", "model-fields", "dataclass-args", "named-tuple"), "fields"),
+    "arguments": "arguments_schema",
+}
+_AS_IN_JSON = frozenset({"typed-dict-field", "default", "nullable", "any", "str", "int", "bool", "none"})
+
+
+def usable(fn: Callable[..., Any], annotation: Any) -> Any:
+    """The hint, or `Any` if it is missing, exists only for type checkers, or names a type with no JSON form."""
+    if annotation is inspect.Parameter.empty:
+        return Any
+    holder = type("Holder", (), {"__annotations__": {"value": annotation}})
+    try:
+        scope = getattr(inspect.unwrap(fn), "__globals__", {})
+        hint = typing.get_type_hints(holder, scope, {}, include_extras=True)["value"]
+        TypeAdapter(hint).validator  # noqa: B018  (building it is the test)
+    except (NameError, PydanticUserError):
+        return Any
+    return hint
+
+
+def shape(name: str, fields: dict[str, Any], config: ConfigDict = CONFIG) -> Any:
+    return with_config(config)(TypedDict(name, fields))  # type: ignore[operator]
+
+
+def adapter(shape: Any) -> TypeAdapter[Any]:
+    # Optional, since pydantic writes by the adapter's configuration, and takes none for a bare TypedDict.
+    return TypeAdapter(shape | None, config=CONFIG)
+
+
+def read_out(value: Any) -> Any:
+    """pydantic makes an `Iterable` into an iterator, which would be empty after its first use."""
+    return list(value) if type(value) not in parts.PLAIN and isinstance(value, Iterator) else value
+
+
+class Hint:
+    """The hint of an argument, or of what a function returns."""
+
+    def __init__(self, name: str, hint: Any) -> None:
+        self._name = name
+        self._adapter = adapter(shape("Hint", {name: hint}))
+        # The first two are the optional TypedDict around the hint.
+        self._schemas = [each for each in _schemas(self._adapter.core_schema) if each["type"] != "definitions"][2:]
+        self.validators = [found for each in self._schemas if (found := _validator(each))]
+        """The user's own code that runs when a value is validated, and so may change it."""
+        self.is_plain = all(each["type"] in _AS_IN_JSON and "serialization" not in each for each in self._schemas)
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Its argument out of `given`, or else its default."""
+        values = self._adapter.validate_python({self._name: given[self._name]} if self._name in given else {})
+        return {name: read_out(value) for name, value in values.items()}
+
+    def dump(self, value: Any) -> Any:
+        options: dict[str, Any] = {"mode": "json", "by_alias": True, "round_trip": True, "warnings": False}
+        return self._adapter.dump_python({self._name: value}, **options).get(self._name)
+
+    def load(self, text: str) -> Any:
+        return self._read(self._adapter.validate_json, text)
+
+    def load_unvalidated(self, text: str) -> Any:
+        return self._read(self._unvalidated.validate_json, text)
+
+    def _read(self, validate: Callable[[str], Any], text: str) -> Any:
+        return read_out(validate(f'{{"{self._name}":{text}}}')[self._name])
+
+    @cached_property
+    def _unvalidated(self) -> SchemaValidator:
+        return SchemaValidator(_without_validators(self._adapter.core_schema), CoreConfig(val_json_bytes="base64"))
+
+    @cached_property
+    def fields(self) -> list[set[str]]:
+        """Each field at any depth, as its name and its aliases."""
+        named: list[tuple[str, Schema]] = []
+        for schema in self._schemas:
+            inside = schema.get(_FIELDS_OF.get(schema["type"], ""), ())
+            named += inside.items() if isinstance(inside, dict) else ((field["name"], field) for field in inside)
+        aliases = ("alias", "validation_alias", "serialization_alias")
+        return [{name, *(field[key] for key in aliases if isinstance(field.get(key), str))} for name, field in named]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a value may have fields that the hint does not name."""
+        return any(
+            schema["type"] in ("any", "dict", "function-plain")
+            or "serialization" in schema
+            or "allow" in (schema.get("extra_behavior"), schema.get("config", {}).get("extra_fields_behavior"))
+            for schema in self._schemas
+        )
+
+
+def _is_schema(node: Any) -> bool:
+    return isinstance(node, dict) and isinstance(node.get("type"), str)
+
+
+def _schemas(node: Any) -> Iterator[Schema]:
+    if _is_schema(node):
+        yield node
+        node = [part for key, part in node.items() if key not in _NOT_SCHEMAS and key != "function"]
+    if isinstance(node, dict | list | tuple):
+        for part in node.values() if isinstance(node, dict) else node:
+            yield from _schemas(part)
+
+
+def _validator(schema: Schema) -> object:
+    """The user's code that this schema runs. Code that builds a type from its JSON form is needed, and not counted."""
+    if schema["type"] in ("model", "dataclass"):
+        return (schema.get("custom_init") or schema.get("post_init") is True) and schema["cls"]
+    if not schema["type"].startswith("function-"):
+        return None
+    function, written = schema["function"]["function"], schema.get("serialization")
+    builds = written and not ("function" in written and _is_pydantics(written["function"]))
+    return None if builds or isinstance(function, type) or _is_pydantics(function) else function
+
+
+def _is_pydantics(function: Any) -> bool:
+    module = getattr(function.func if isinstance(function, partial) else function, "__module__", None)
+    return (module or "").startswith(("pydantic.", "pydantic_core"))
+
+
+def _without_validators(node: Any) -> Any:
+    """The same types, with none of the user's validators, and none of the constraints on what those are given."""
+    if type(node) in (list, tuple):
+        return type(node)(map(_without_validators, node))
+    if not isinstance(node, dict):
+        return node
+    if not _is_schema(node):
+        return {key: _without_validators(part) for key, part in node.items()}
+    schema = {
+        key: part if key in _NOT_SCHEMAS else _without_validators(part)
+        for key, part in node.items()
+        if key not in _CONSTRAINTS
+    }
+    if schema["type"] in ("model", "dataclass"):
+        # Given the class itself, pydantic would use the validator that the class already has.
+        kept = {key: part for key, part in schema.items() if key not in ("ref", "custom_init", "post_init", "slots")}
+        blank: Any = kept | {"cls": type(schema["cls"].__name__, (), {})}
+        return core_schema.no_info_after_validator_function(partial(_built, schema["cls"]), blank, ref=node.get("ref"))
+    if _validator(node):
+        inner = schema.get("schema", core_schema.any_schema())
+        return core_schema.chain_schema([inner], ref=node["ref"]) if "ref" in node else inner
+    return schema
+
+
+def _built(cls: Any, blank: Any) -> Any:
+    fields = {name: part for name, part in vars(blank).items() if not name.startswith("__pydantic_")}
+    if hasattr(cls, "model_construct"):
+        extra = getattr(blank, "__pydantic_extra__", None) or {}
+        return cls.model_construct(_fields_set=blank.__pydantic_fields_set__, **fields, **extra)
+    built = object.__new__(cls)
+    for name, part in fields.items():
+        object.__setattr__(built, name, part)
+    return built
