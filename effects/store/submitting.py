@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
+import msgspec
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
@@ -20,6 +21,7 @@ from effects.core.machine import Applied
 from effects.core.points import reached
 from effects.core.wire import Retry
 from effects.core.words import LeaseStatus
+from effects.models import Lease
 from effects.store import committing, controls, failures
 from effects.store.connecting import require_writable, taking_turns, using
 from effects.store.database import Database
@@ -62,7 +64,10 @@ def _apply(commands: Sequence[Command], scope: str | None, offer: Offer | None, 
 
 def wake_waiters(keys: Collection[ScopedKey]) -> None:
     """Move on the runs that are first in line for these keys, where nothing holds them back."""
-    waiters = leases.first_in_line(using(lambda database: database.read(keys, leases.FOREVER).leases))
+    try:
+        waiters = leases.first_in_line(using(lambda database: database.read(keys, leases.FOREVER).leases))
+    except msgspec.ValidationError:  # A lease is damaged. Trying every waiter finds those that it concerns.
+        waiters = list(Lease.objects.filter(queued_at__isnull=False).values_list("run", flat=True).distinct())
     submit([Sweep(run_id) for run_id in waiters])
 
 

@@ -107,16 +107,30 @@ def read_only_database(stack, postgres):
             server.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
 
 
+@contextmanager
+def standby(stack, postgres):
+    (postgres.folder / "data" / "standby.signal").touch()
+    postgres.restart()
+    try:
+        yield
+    finally:
+        with psycopg.connect(postgres.url(), autocommit=True) as server:
+            server.execute("SELECT pg_promote()")
+
+
 @pytest.mark.skipif(DATABASE != "postgresql", reason="Only PostgreSQL has read-only connections.")
-def test_an_outcome_outlasts_a_read_only_database_and_its_connections_are_replaced(stack, own_postgres, tmp_path):
+@pytest.mark.parametrize("failover", [read_only_database, standby])
+def test_an_outcome_outlasts_a_read_only_database(stack, own_postgres, tmp_path, failover):
     booking, stray, staged = (str(tmp_path / name) for name in ("booking", "stray", "staged"))
     pids = stack.pids("web"), stack.pids("worker")
+    refusal = "The database failed: cannot execute UPDATE in a read-only transaction"
+    refused = stack.logs().count(refusal)
     with ExitStack() as trouble, Ledger(stack.url, stack.agent_token, patience=60).run("failover") as run:
 
-        @effect(key="{path}", eager=True)
+        @effect(name=f"starts_{failover.__name__}", key="{path}", eager=True)
         def book_during_a_failover(path: str):
             tools.append(path, "booked")
-            trouble.enter_context(read_only_database(stack, own_postgres))
+            trouble.enter_context(failover(stack, own_postgres))
 
         with run.branch("loser"):
             tools.create(stray)
@@ -124,7 +138,7 @@ def test_an_outcome_outlasts_a_read_only_database_and_its_connections_are_replac
             book_during_a_failover(booking)
             eventually(lambda: stack.get("/healthz/web", "").json() == {"database": "read-only"})
             assert stack.get("/healthz/web", "").status == 503
-            stack.wait_for("The database failed: cannot execute UPDATE in a read-only transaction")
+            stack.wait_for(refusal, times=refused + 1)
             trouble.close()
             assert stack.get("/healthz/web", "").status == 200
             tools.any_staged(staged, "sent")

@@ -11,7 +11,7 @@ from effects.core import commands as c
 from effects.core.answers import Pending
 from effects.core.dispatch import Offer
 from effects.core.words import Outcome
-from effects.models import Effect, Escalation, Event, Lease, Run
+from effects.models import Effect, Escalation, Event, Lease, Run, ToolControl
 from effects.store import books
 from escalations.webhooks import endpoints, sweep
 from tests.support import eventually
@@ -65,7 +65,9 @@ def escalated_by(settings, attempt):
     return case
 
 
-def test_steps_that_cannot_be_decrypted_do_not_starve_another_undo(settings):
+@pytest.mark.parametrize("cap", [None, 1000])
+def test_steps_that_cannot_be_decrypted_do_not_starve_another_undo(settings, cap):
+    ToolControl.objects.create(name="charge", cap=cap)  # With a cap, steps are claimed inside another transaction.
     for _ in range(worker.THREADS):
         with_an_undo_due(**CARD)
     sound = with_an_undo_due()
@@ -95,6 +97,14 @@ def test_a_waiter_that_cannot_be_loaded_lets_the_next_have_the_key_and_then_has_
         assert step.run == second
         runs.submit(c.Report(second, step.effect, Outcome.ISSUED_OK, attempt=step.attempt))
     assert [step.run for step in eventually(lambda: sweeper.sweep() or work())] == [first]
+
+
+def test_a_damaged_lease_escalates_its_waiter_and_does_not_stop_the_sweeper(settings):
+    runs.call(runs.opened(), "b", "charge", traits=runs.REVERSIBLE, key="card:1")
+    runs.staged(waiter := runs.opened(), "b", "charge", key="card:1")
+    Lease.objects.filter(run=runs.select(waiter)).update(status="garbled")
+    books.forget_all()
+    assert escalated_by(settings, sweeper.sweep).run_id == waiter
 
 
 @pytest.mark.parametrize("what", DAMAGE)
