@@ -16,6 +16,7 @@ from effects.client.results import Result
 from effects.client.run import Run
 from effects.core import limits
 from effects.core.answers import Pending
+from effects.core.branches import STALE_READ_ADVICE
 from effects.core.commands import Prune, Quiesced
 from effects.core.errors import (
     BranchClosed,
@@ -138,7 +139,8 @@ class Race:
             try:
                 await self._run.aselect(branch)
             except (StaleRead, OutcomeUnknown, BranchClosed) as refusal:
-                self._give_up_on(branch, refusal, passed_over=str(refusal))
+                why = str(refusal).removesuffix(STALE_READ_ADVICE).rstrip()
+                self._give_up_on(branch, refusal, passed_over=why)
             else:
                 self._returned = (value,)
                 return True

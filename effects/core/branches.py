@@ -18,6 +18,7 @@ from effects.core.rows import Branch, Run
 from effects.core.values import branch_id, storable
 from effects.core.words import BranchStatus, Fate, Loss, Outcome, Status, Step
 
+STALE_READ_ADVICE = "Select another branch, or pass allow_stale=True."
 _LOSSES = {
     Loss.OUTVOTED: "another branch won",
     Loss.PRUNED: "it was pruned",
@@ -97,7 +98,7 @@ def select(batch: Batch, book: Book, command: Select) -> Answer:
     if not command.allow_stale and (stale := staleness.stale_keys(batch, book, branch.id)):
         raise StaleRead(
             f"Branch {branch.name} read {', '.join(stale)} while an effect that is not its own, and may be undone, "
-            "stood there. Select another branch, or pass allow_stale=True."
+            f"stood there. {STALE_READ_ADVICE}"
         )
 
     run.winner = branch.name

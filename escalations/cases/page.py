@@ -71,7 +71,7 @@ class CasePage:
     def comparison(self) -> Comparison | None:
         """What the call left, or else asked for, beside what the last check saw."""
         effect = self.effect
-        if effect.finding is None or (effect.finding != Finding.ABSENT and effect.observed is None):
+        if effect.finding is None or (effect.finding != Finding.ABSENT and effect.observed in (None, "null")):
             return None
         expected = json.loads(effect.result or "null")
         return compare(json.loads(effect.args) if expected is None else expected, json.loads(effect.observed or "null"))

@@ -28,6 +28,10 @@ SEARCHED_IN_PART = 200
 _RUNS_A_TERM = 500
 _COUNT_CAP = 1000
 
+# Whether these may be acted on depends on something that only a look at each case can show, so never in bulk.
+_NEED_A_LOOK = (Cause.RESTORED, Cause.RELIED_ON)
+_CHANGE_THE_WORLD = {Action.APPROVE, Action.RETRY}
+
 
 @dataclass(frozen=True)
 class Filters:
@@ -61,6 +65,7 @@ class Row:
     @property
     def bulk(self) -> list[Action]:
         offered = set(self.case.actions) - (set() if self.case.effect.proposal else {Action.APPROVE})
+        offered -= _CHANGE_THE_WORLD if self.case.cause in _NEED_A_LOOK else set()
         return [action for action in BULK_ACTIONS if action in offered]
 
 
@@ -148,6 +153,8 @@ def _rows(found: list[tuple[Escalation, int, datetime]]) -> list[Row]:
 
 def offering(found: QuerySet[Escalation], action: Action) -> QuerySet[Escalation]:
     found = found.alias(offered=Cast("actions", TextField())).filter(offered__contains=json.dumps(action))
+    if action in _CHANGE_THE_WORLD:
+        found = found.exclude(cause__in=_NEED_A_LOOK)
     return found.filter(effect__proposal__isnull=False) if action is Action.APPROVE else found
 
 

@@ -1,7 +1,7 @@
 from effects import effect
-from tests.endings import tools
+from tests.endings.records import put
 
 
 @effect(key="document:{id}")
 def delete(id: int) -> None:
-    tools.put("deleted a document")
+    put("deleted a document")

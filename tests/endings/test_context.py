@@ -7,7 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from effects import InvalidRequest, Ledger, NoBranch, current_branch
-from tests.endings.tools import book_party, book_room, email, reserve, world
+from tests.endings.records import world
+from tests.endings.tools import book_party, book_room, email, reserve
 
 
 def test_a_race_inside_a_branch_is_refused(ledger):

@@ -1,6 +1,7 @@
 """Races in which the first choice cannot win."""
 
-from tests.endings.tools import is_taken, refund, reserve, world
+from tests.endings.records import world
+from tests.endings.tools import is_taken, refund, reserve
 from tests.support import eventually
 
 

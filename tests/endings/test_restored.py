@@ -4,7 +4,8 @@ import shutil
 
 from tests.endings import tools
 from tests.endings.people import Operator
-from tests.endings.tools import refund, reserve, world
+from tests.endings.records import world
+from tests.endings.tools import refund, reserve
 from tests.support import Stack
 
 
@@ -28,6 +29,7 @@ def test_what_was_settled_after_a_backup_is_not_done_again(stack, ledger, operat
         operator, ledger = Operator(restored), restored.ledger()
         page = operator.reads(f"/escalations/{operator.case(refunded.id, 'restored')['id']}/")
         assert "RecommendedCheck what was done after the backup It may be done already" in page
+        assert "charge" not in operator.reads("/escalations/bulk/approve/")
 
         again = ledger.race_sync(lambda branch: reserve(7), name="book", key="request")
         assert (again.run_id, again.status) == (empty.id, "escalated")

@@ -9,7 +9,8 @@ import pytest
 
 from effects import BranchClosed, InvalidRequest
 from tests.endings.people import agent_process
-from tests.endings.tools import credit, email, refund, reserve, world
+from tests.endings.records import world
+from tests.endings.tools import credit, email, refund, reserve
 from tests.support import eventually
 
 

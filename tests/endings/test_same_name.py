@@ -1,7 +1,7 @@
 """Two teams' workers share a ledger, and each has a tool named `delete`."""
 
 from tests.endings import other_team, tools
-from tests.endings.tools import world
+from tests.endings.records import world
 from tests.support import Process, eventually
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from effects import InvalidRequest, read_only
 from tests.endings.people import agent_process
-from tests.endings.tools import email, fax, make_user, world
+from tests.endings.records import world
+from tests.endings.tools import email, fax, make_user
 
 PASSWORD = "correct-horse"
 

@@ -7,7 +7,8 @@ import pytest
 from effects import InvalidRequest, Staged
 from effects.client import context
 from tests.endings.people import agent_process
-from tests.endings.tools import credit, email, reserve, reserve_and_die, reserve_without_answer, world
+from tests.endings.records import world
+from tests.endings.tools import credit, email, reserve, reserve_and_die, reserve_without_answer
 
 
 def commit(run, branch):

@@ -7,7 +7,8 @@ import pytest
 from effects import StaleRead
 from tests.endings import tools
 from tests.endings.people import agent_process
-from tests.endings.tools import email, reserve, reserve_without_answer, world
+from tests.endings.records import clear, world
+from tests.endings.tools import email, reserve, reserve_without_answer
 
 READS = {"unkeyed": tools.everything, "keyed": lambda: tools.is_taken(7), "a list": tools.taken_tables}
 
@@ -93,7 +94,7 @@ def test_a_booking_that_its_check_never_finds_is_not_written_off(ledger, operato
 
     assert (run.wait(60).status, world()) == ("escalated", ["room 1 in paris"])
     assert "wrong place" in operator.reads(f"/escalations/{operator.case(run.id, 'not_found')['id']}/")
-    tools.clear()
+    clear()
     operator.decide(run.id, "not_found", "fixed")
     assert run.wait(60, for_people=True).status == "aborted"
 
@@ -101,7 +102,7 @@ def test_a_booking_that_its_check_never_finds_is_not_written_off(ledger, operato
 def test_a_hold_that_may_vanish_needs_no_person_when_it_has(ledger):
     with ledger.run("rooms") as run, run.branch():
         tools.hold_room(2)
-        tools.clear()
+        clear()
     assert (run.wait(60).status, world()) == ("aborted", [])
 
 
