@@ -1,4 +1,5 @@
 import effects.models.fields
+from django.apps.registry import Apps
 from django.db import migrations, models
 from django.db.models import Q
 
@@ -8,21 +9,21 @@ CAUSES_BY_URGENCY = (
 ).split()
 
 
-def mark_spent_keys(apps, schema_editor):
+def mark_spent_keys(apps: Apps, schema_editor: object) -> None:
     """Until now only a run's reason said that a person had stopped it, or that it was restored while open."""
     by_a_person = Q(reason__startswith="reported by ") | Q(reason__startswith="aborted by ")
     stopped = (by_a_person & ~Q(reason="aborted by its client")) | Q(reason="it was open when the backup was made")
     apps.get_model("effects", "Run").objects.filter(stopped, key__isnull=False).update(key_spent=True)
 
 
-def mark_restored_effects(apps, schema_editor):
+def mark_restored_effects(apps: Apps, schema_editor: object) -> None:
     restored = apps.get_model("effects", "Event").objects.filter(type="run.restored").values("run")
     effects = apps.get_model("effects", "Effect").objects
     if restored.exists():
         effects.filter(run__in=restored, fate__in=["queued", "standing", "stray"]).update(restored=True)
 
 
-def withhold_second_correctives(apps, schema_editor):
+def withhold_second_correctives(apps: Apps, schema_editor: object) -> None:
     """A corrective that was reported with an unknown outcome had been counted as failed, and offered again."""
     effects, cases = apps.get_model("effects", "Effect").objects, apps.get_model("effects", "Escalation").objects
     for case in cases.filter(status="open", cause="corrective_failed"):
@@ -32,7 +33,7 @@ def withhold_second_correctives(apps, schema_editor):
             case.save(update_fields=["actions"])
 
 
-def rank_causes(apps, schema_editor):
+def rank_causes(apps: Apps, schema_editor: object) -> None:
     for urgency, cause in enumerate(CAUSES_BY_URGENCY):
         apps.get_model("effects", "Escalation").objects.filter(cause=cause).update(urgency=urgency)
 
