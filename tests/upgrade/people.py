@@ -47,18 +47,18 @@ class Runs:
 
         eventually(reached)
 
-    def cases(self, order):
-        return self.api.get("/escalations", params={"q": self.ids[order]}).json()["escalations"]
+    def cases(self, order, **filters):
+        return self.api.get("/escalations", params={"q": self.ids[order], **filters}).json()["escalations"]
 
-    def case(self, order):
-        listed = eventually(lambda: self.cases(order))[0]
+    def case(self, order, **filters):
+        listed = eventually(lambda: self.cases(order, **filters))[0]
         return self.api.get(f"/escalations/{listed['id']}").json()
 
-    def decide(self, order, action):
+    def decide(self, order, action, **filters):
         """It is refused while an attempt may still land, or if the case has just changed."""
 
         def accepted():
-            case = self.case(order)
+            case = self.case(order, **filters)
             decision = {"action": action, "revision": case["revision"]}
             answer = self.api.post(f"/escalations/{case['id']}/decisions", json=decision)
             assert answer.status_code == 200, answer.text

@@ -151,6 +151,12 @@ def test_a_committed_key_makes_no_second_call(past, now):
     assert now.world.actions("committed") == ["charge"]
 
 
+def test_a_key_that_its_client_aborted_starts_afresh_once(now):
+    order = "aborted by its client"
+    assert [now.agent("request", order)["status"] for _ in range(2)] == ["committed", "committed"]
+    assert now.world.actions(order) == ["reserve", "release", "charge"]
+
+
 @pytest.mark.parametrize(
     ("order", "done"),
     [("aborted by a person", ["reserve", "release"]), ("partial", ["refund"])],
@@ -211,13 +217,17 @@ def test_a_call_in_flight_is_found_and_not_made_again(now):
     assert now.world.actions("in flight") == ["slow the depot", "ship"]
 
 
-def test_an_open_run_whose_agent_died_is_undone(now):
+def test_an_open_run_whose_agent_died_is_undone_and_starts_afresh_unless_it_was_restored(now):
     if now.restored:
         assert now.runs.case("agent dies")["cause"] == "restored"
         assert now.world.actions("agent dies") == ["reserve"]
-        now.runs.decide("agent dies", "retry")
+        now.runs.decide("agent dies", "retry", tool="reserve")
+        now.runs.decide("agent dies", "never_happened", tool="unrecorded calls")
     now.runs.wait("agent dies", "aborted")
     assert now.world.actions("agent dies") == ["reserve", "release"]
+    # After a backup, its request may have been carried out.
+    assert now.agent("request", "agent dies")["status"] == ("aborted" if now.restored else "committed")
+    assert now.world.actions("agent dies").count("charge") == (0 if now.restored else 1)
 
 
 def test_every_stored_run_and_case_has_a_page_and_none_shows_the_card(past, now, tmp_path):
