@@ -53,6 +53,7 @@ def play(seeds, folder, database_url="", env=None, enough=lambda verdict: False,
         while not stop(runner.verdict):
             if not enough(runner.verdict):
                 runner.begin_some_of(seeds)
+            runner.require_a_live_ledger()
             if not (runner.playing or runner.ending):
                 break
             time.sleep(0.2)
@@ -71,6 +72,10 @@ class _Runner:
         self.playing, self.ending = {}, {}
         """Since when, by seed: programs whose agents are at work, and those that only wait for their runs to end."""
         self.sql_faults_counted = 0
+
+    def require_a_live_ledger(self):
+        """Otherwise every program would wait out its own time, one after another."""
+        eventually(partial(self.deployment.api, "GET", "/escalations?limit=1"), timeout=STUCK_AFTER)
 
     def begin_some_of(self, seeds):
         for seed in islice(seeds, AT_ONCE - len(self.playing)):

@@ -60,12 +60,13 @@ def _failing(driver, method):
         commits = text.endswith("COMMIT")
         if not (kind := _next_fault(commits)):
             return method(self, *args, **options)
-        after = _dice.random() < 0.5 and (kind == "lost connection" or not _CHANGES_THE_SESSION.match(text))
+        disconnects = kind == "lost connection" and driver is not sqlite3
+        after = _dice.random() < 0.5 and (disconnects or not _CHANGES_THE_SESSION.match(text))
         if after:
             method(self, *args, **options)
         process = "web" if "granian" in sys.modules else "worker"
         World(LOG).note("fault", kind=f"SQL {kind}", moment=MOMENTS[2 * commits + after], process=process)
-        if kind == "lost connection" and driver is not sqlite3:
+        if disconnects:
             getattr(self, "connection", self).close()
         error = OTHER_ERRORS.get(kind) or getattr(driver, kind, driver.OperationalError)
         raise error(f"An injected fault: {kind}")
