@@ -12,13 +12,6 @@ from tests.support import ROOT
 from .simulation import FAULTS, simulate
 
 SEEDS = 3000
-RARE_SEEDS = {
-    9907: "a doubled call is fixed by hand, and its resend then lands as well",
-    24127: "a shared link is withdrawn while the branch's next call on its key is in flight",
-    27425: "a staged call lands twice, and must then be reported, not skipped",
-    156903: "after a restore, a run queues for a key that one of its calls in doubt still holds",
-    509752: "a skipped call comes back in doubt and is removed, and the winner still lacks it",
-}
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +35,6 @@ def test_the_promises_hold_through_every_fault_action_cause_fate_and_ending(seen
     assert seen["causes"] == set(Cause) - {Cause.UNREADABLE}  # The store opens those, not the core.
     assert seen["fates"] == set(Fate) - UNSETTLED
     assert seen["endings"] == ENDINGS
-
-
-@pytest.mark.parametrize("seed", RARE_SEEDS)
-def test_the_promises_hold_in_rare_histories(seed):
-    assert {saved.run.status for saved in simulate(seed).store.saved.values()} <= ENDINGS
 
 
 def test_runs_move_as_the_diagram_in_the_docs_says(seen):

@@ -1,0 +1,106 @@
+"""Histories that take the simulator many thousands of seeds to reach."""
+
+import pytest
+
+from effects import BranchClosed, OutcomeUnknown
+from effects.core import commands as c
+
+from .stage import HEARTBEAT_TIMEOUT, SETTLE, charge, notify, reserve
+
+PAST_THE_WINDOW = HEARTBEAT_TIMEOUT + SETTLE + 2
+
+
+def written_off_charge(stage, run):
+    """The winner's charge is claimed by a worker that freezes, and is then found absent. Gives that worker's job."""
+    winner = run.branch("a")
+    winner.call(reserve("slot:1"))
+    winner.call(charge("order:1"))
+    winner.select()
+    [frozen] = stage.claim()
+    stage.wait(PAST_THE_WINDOW)
+    [check] = stage.claim()
+    check.perform()
+    return frozen
+
+
+def test_a_call_that_landed_cannot_be_skipped_while_its_resend_is_in_flight(stage, run):
+    frozen = written_off_charge(stage, run)
+    stage.claim()
+
+    frozen.perform()
+
+    assert run.causes == ["late"]
+    assert "skip" not in run.case.actions
+
+
+def test_a_resend_that_lands_after_a_doubled_call_was_fixed_by_hand_escalates_again(stage, run):
+    frozen = written_off_charge(stage, run)
+    [resend] = stage.claim()
+    frozen.perform()
+    stage.wait(PAST_THE_WINDOW)
+    run.decide("fixed")
+
+    resend.perform()
+
+    assert (run.causes, stage.world.count(charge("order:1"))) == (["late"], 2)
+
+
+def test_a_winner_lacks_a_skipped_call_that_came_back_and_was_removed(stage, run):
+    frozen = written_off_charge(stage, run)
+    stage.rejecting.add(charge("order:1"))
+    stage.work()
+    run.decide("skip")
+    stage.rejecting.clear()
+    frozen.perform()
+
+    run.decide("fixed")
+
+    assert (run.status, run.reported("winner_did_not_get")) == ("partial", [charge("order:1")])
+
+
+def test_a_branch_that_built_on_a_withdrawn_link_cannot_win(stage, run):
+    a, b = run.branches("ab")
+    a.call(reserve("slot:7", "Ada"))
+    shared, built_on_it = b.ask(reserve("slot:7", "Ada")), b.ask(reserve("slot:7", "Bob"))
+
+    shared.withdraw()
+    built_on_it.land().report()
+
+    with pytest.raises(BranchClosed):
+        b.select()
+
+
+def test_after_a_restore_a_run_that_queues_keeps_the_key_of_a_call_in_doubt(stage, run):
+    winner = run.branch("a")
+    for request in (reserve("slot:1"), notify("first"), notify("second")):
+        winner.call(request)
+    winner.select()
+    stage.send(c.Distrust(run.id))
+    stage.wait(PAST_THE_WINDOW)
+    stage.rejecting.add(notify("first"))
+    run.decide("never_happened")
+    stage.work()
+    stage.run().branch("a").call(reserve("first"))
+
+    run.decide("retry")
+
+    assert (run.book.run.waiting, run.holds) == (True, ["second"])
+
+
+def test_a_winner_that_waited_for_anothers_call_and_then_looked_may_keep_it(stage, run):
+    a, b = run.branches("ab")
+    a.ask(reserve("slot:7")).land().time_out()
+    stage.far_side_down = True
+    stage.wait(PAST_THE_WINDOW, working=True)
+    with pytest.raises(OutcomeUnknown):
+        b.ask(reserve("slot:7"))
+    stage.far_side_down = False
+    a.prune()
+    stage.wait(5 * SETTLE, working=True)
+    stage.send(c.Looked(run.id, b.id, f"{run.id}-read", "look", [], stage.now))
+    b.select()
+    stage.work()
+
+    assert run.causes == ["relied_on"]
+    run.decide("keep")
+    assert (run.status, stage.world) == ("committed", [reserve("slot:7")])
