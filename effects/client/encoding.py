@@ -4,28 +4,25 @@ A record holds values that are already validated. Reading one may run the valida
 refuse a value, but never lets them change it.
 """
 
-import decimal
-import hashlib
 import inspect
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import msgspec
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic_core import PydanticSerializationError
 
-from effects.client import exactness, hints, parts, redacting
+from effects.client import digests, exactness, hints, parts, redacting
 from effects.client.exactness import NOTES, VALIDATED, VALUE, Notes
 from effects.client.hints import Hint
 from effects.core import masking
 from effects.core.errors import InvalidRequest
 from effects.core.values import Payload
 
-_EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 _UNSTORABLE = (ValueError, TypeError, RecursionError, OverflowError)
 _UNHINTED = Hint("value", Any)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -112,13 +109,13 @@ class Arguments:
         if not parts.PLAIN.issuperset(map(type, values.values())):
             dumped = self._adapter.dump_python(values, warnings=False)
             values = {name: self._comparable(name, values[name], part) for name, part in dumped.items()}
-        return hashlib.sha256(masking.to_json([self._tool, sorted(values.items())]).encode()).hexdigest()[:32]
+        return digests.of(self._tool, values)
 
     def _comparable(self, name: str, value: Any, dumped: Any) -> Any:
         try:
-            return _canonical(dumped)
+            return digests.comparable(dumped)
         except PydanticSerializationError:  # A type that only its hint can write. Its repr may not tell two apart.
-            return _canonical(_revealed(self.hints[name], value))
+            return digests.comparable(self.hints[name].dump_revealed(value))
 
     def _validate(self, given: dict[str, Any], validated: Collection[str]) -> dict[str, Any]:
         if not validated:
@@ -142,7 +139,7 @@ class Arguments:
         hint = self.hints.get(name, _UNHINTED)
         if hint.is_plain and type(value) in parts.PLAIN:
             return {}
-        restored, refusal = _load(hint, masking.to_json(plain))
+        restored, refusal = hint.restore(masking.to_json(plain))
         notes: Notes = {VALIDATED: True} if refusal else {}
         if exactness.same(value, restored):
             return notes
@@ -168,7 +165,7 @@ class Arguments:
                     continue
                 if name not in self.hints and not self.takes_any:
                     raise ValueError(f"{name}: Extra inputs are not permitted")
-                value, refusal = _load(hint, stored[name])
+                value, refusal = hint.restore(stored[name])
                 if refusal and to_call and VALIDATED not in its_notes:
                     raise refusal
                 values[name] = exactness.apply(its_notes, value)
@@ -215,7 +212,7 @@ class Returned:
         if text.startswith(f'{{"{VALUE}":') and (stored := json.loads(text)).keys() == {VALUE, NOTES}:
             text, notes = masking.to_json(stored[VALUE]), stored[NOTES]
         try:
-            return exactness.apply(notes, _load(self.hint, text)[0])
+            return exactness.apply(notes, self.hint.restore(text)[0])
         except Exception:  # The user's own validators run here.
             return json.loads(text)
 
@@ -226,29 +223,6 @@ class Returned:
             return {}
         notes = exactness.notes_on(value, restored)
         return {path: note for path, note in notes.items() if str(note).startswith(exactness.ZONE)}
-
-
-def _load(hint: Hint, text: str) -> tuple[Any, Exception | None]:
-    """The value that was written as `text`, and the error if its validators now refuse it."""
-    if not hint.validators:
-        return hint.load(text), None
-    try:
-        validated = hint.load(text)
-        written = _revealed(hint, validated)
-    except Exception as refusal:  # The user's own validators run here.
-        with suppress(ValidationError):
-            return hint.load_unvalidated(text), refusal
-        raise
-    if written != json.loads(text):
-        # What does not fit the bare type is no validator's output, but input from another kind of client.
-        with suppress(ValidationError):
-            if _revealed(hint, unvalidated := hint.load_unvalidated(text)) != written:
-                return unvalidated, None
-    return validated, None
-
-
-def _revealed(hint: Hint, value: Any) -> Any:
-    return redacting.split(value, hint.dump(value), (), set())[0]
 
 
 def _split(value: Any, plain: Any, redact: Collection[str], secrets: set[str]) -> tuple[Any, Any]:
@@ -291,27 +265,6 @@ def _field(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     if parameter.default is None and hint is not Any:
         hint = hint | None
     return NotRequired[Annotated[hint, Field(default=parameter.default)]]
-
-
-def _canonical(value: Any) -> Any:
-    match value:
-        case _ if type(value) in parts.PLAIN:
-            return value
-        case float():
-            return int(value) if value.is_integer() else value
-        case dict():
-            return dict(sorted(((str(name), _canonical(part)) for name, part in value.items()), key=lambda p: p[0]))
-        case list() | tuple():
-            return [_canonical(part) for part in value]
-        case set() | frozenset():
-            return sorted(map(_canonical, value), key=repr)
-        case decimal.Decimal():
-            return str(value.normalize(_EXACT)) if value else "0"
-        case _ if isinstance(value, redacting.SECRET_TYPES):
-            return _canonical(value.get_secret_value())
-        case datetime() if value.tzinfo:
-            return value.astimezone(UTC).isoformat()
-    return to_jsonable_python(value, bytes_mode="base64")
 
 
 def _why(error: Exception) -> str:

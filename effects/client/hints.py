@@ -1,16 +1,18 @@
 """One type hint: writing a value as JSON, and reading it back without validating it a second time."""
 
 import inspect
+import json
 import typing
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, with_config
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic_core import CoreConfig, SchemaValidator, core_schema
 from typing_extensions import TypedDict
 
-from effects.client import parts
+from effects.client import parts, redacting
 
 CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
@@ -76,14 +78,30 @@ class Hint:
         options: dict[str, Any] = {"mode": "json", "by_alias": True, "round_trip": True, "warnings": False}
         return self._adapter.dump_python({self._name: value}, **options).get(self._name)
 
-    def load(self, text: str) -> Any:
-        return self._read(self._adapter.validate_json, text)
+    def dump_revealed(self, value: Any) -> Any:
+        """With the value of each `SecretStr`, where `dump` has stars."""
+        return redacting.split(value, self.dump(value), (), set())[0]
 
-    def load_unvalidated(self, text: str) -> Any:
-        return self._read(self._unvalidated.validate_json, text)
+    def restore(self, text: str) -> tuple[Any, Exception | None]:
+        """The value that was written as `text`, and the error if its validators now refuse it."""
+        if not self.validators:
+            return self._read(self._adapter, text), None
+        try:
+            validated = self._read(self._adapter, text)
+            written = self.dump_revealed(validated)
+        except Exception as refusal:  # The user's own validators run here.
+            with suppress(ValidationError):
+                return self._read(self._unvalidated, text), refusal
+            raise
+        if written != json.loads(text):
+            # What does not fit the bare type is no validator's output, but input from another kind of client.
+            with suppress(ValidationError):
+                if self.dump_revealed(unvalidated := self._read(self._unvalidated, text)) != written:
+                    return unvalidated, None
+        return validated, None
 
-    def _read(self, validate: Callable[[str], Any], text: str) -> Any:
-        return read_out(validate(f'{{"{self._name}":{text}}}')[self._name])
+    def _read(self, reader: TypeAdapter[Any] | SchemaValidator, text: str) -> Any:
+        return read_out(reader.validate_json(f'{{"{self._name}":{text}}}')[self._name])
 
     @cached_property
     def _unvalidated(self) -> SchemaValidator:
