@@ -37,7 +37,7 @@ def use(settings):
     secrets._digest_key.cache_clear()
 
 
-def refund(run, digest=None):
+def refund(run, digest=None, reported=True):
     """Whether the call was let through."""
     args = payload({"cents": 500, "card": "4242424242"}, ["card"])
     digest = digest or secrets.keyed(DIGEST)
@@ -46,7 +46,8 @@ def refund(run, digest=None):
     if answer != Granted():
         assert answer.error == "DuplicateEffect"
         return False
-    runs.submit(c.Report(run, call.id, Outcome.ISSUED_OK))
+    if reported:
+        runs.submit(c.Report(run, call.id, Outcome.ISSUED_OK))
     return True
 
 
@@ -55,19 +56,21 @@ def test_processes_on_neighbouring_steps_of_a_rotation_agree(use):
     for earlier, later in pairwise(STEPS):
         for first, second in ((earlier, later), (later, earlier)):
             use(*first)
-            assert refund(run := runs.opened())
+            run = runs.opened()
+            assert refund(run)
             use(*second)
             assert not refund(run)
 
 
 @in_process
 def test_a_process_that_gets_no_call_passes_the_key_on(use):
-    for step in STEPS[:3]:
-        use(*step)
-        sweeper.sweep()
-    use(NEW)
-    assert refund(run := runs.opened())
+    use(OLD, NEW)
+    run = runs.opened()
+    assert refund(run, reported=False)
     use(NEW, OLD)
+    sweeper.sweep()
+    runs.submit(c.Report(run, Effect.objects.get().id, Outcome.ISSUED_OK))  # It stores the secrets under the new key.
+    use(NEW)
     assert not refund(run)
 
 
@@ -75,7 +78,8 @@ def test_a_process_that_gets_no_call_passes_the_key_on(use):
 @pytest.mark.parametrize("step", STEPS[:3])
 def test_a_digest_from_before_the_digest_key_was_stored_still_matches(use, step):
     use(OLD)
-    assert refund(run := runs.opened(), salted_hmac("quiesce.digest", DIGEST, algorithm="sha256").hexdigest()[:32])
+    run = runs.opened()
+    assert refund(run, salted_hmac("quiesce.digest", DIGEST, algorithm="sha256").hexdigest()[:32])
     assert not DigestKey.objects.exists()
     use(*step)
     assert not refund(run)
@@ -84,7 +88,8 @@ def test_a_digest_from_before_the_digest_key_was_stored_still_matches(use, step)
 @in_process
 def test_a_start_that_forgot_the_fallback_does_no_lasting_harm(use):
     use(OLD)
-    assert refund(run := runs.opened())
+    run = runs.opened()
+    assert refund(run)
     use(NEW)
     sweeper.sweep()
     use(NEW, OLD)
@@ -106,7 +111,8 @@ def test_a_key_that_was_once_used_by_mistake_can_be_rotated_to(use):
     for step in [(OLD,), (NEW,), *STEPS[1:3]]:
         use(*step)
         sweeper.sweep()
-    assert refund(run := runs.opened())
+    run = runs.opened()
+    assert refund(run)
     use(OLD, NEW)
     assert not refund(run)
 

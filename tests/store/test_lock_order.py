@@ -36,8 +36,9 @@ def call(run, key):
 class Gate:
     """Holds a key's lock, so that transactions can be lined up behind it."""
 
-    def __init__(self, server, pool):
+    def __init__(self, server, log, pool):
         self.server, self.pool, self.submitted = server, pool, []
+        self.log, self.logged = log, len(log.read_text())
         server.execute("SELECT pg_advisory_lock(%s, %s::int)", [postgresql._KEY_LOCKS, lock_of(SECOND)])
 
     def submit(self, *commands):
@@ -47,16 +48,17 @@ class Gate:
         eventually(lambda: self.server.execute(waiting).fetchone()[0] == len(self.submitted))
 
     def open(self):
+        """Every transaction must then succeed, with no deadlock."""
         self.server.execute("SELECT pg_advisory_unlock_all()")
         answers = [answer for each in self.submitted for answer in each.result(60).answers]
         assert not [answer for answer in answers if isinstance(answer, Refused)]
+        assert "deadlock detected" not in self.log.read_text()[self.logged :]
 
 
 @pytest.fixture
 def gate(postgres):
-    """Its threads are connected already, since a new connection empties the cache. The test must cause no deadlock."""
-    log, url = postgres.folder / "log", postgres.url(connection.settings_dict["NAME"])
-    before, everyone = log.read_text().count("deadlock detected"), threading.Barrier(3)
+    """Its threads are connected already, since a new connection empties the cache."""
+    url, everyone = postgres.url(connection.settings_dict["NAME"]), threading.Barrier(3)
 
     def on_each_thread(act):
         list(pool.map(lambda _: (everyone.wait(), act()), range(3)))
@@ -64,9 +66,8 @@ def gate(postgres):
     with ThreadPoolExecutor(3) as pool:
         on_each_thread(lambda: connection.ensure_connection())
         with psycopg.connect(url, autocommit=True) as server:
-            yield Gate(server, pool)
+            yield Gate(server, postgres.folder / "log", pool)
         on_each_thread(lambda: connection.close())
-    assert log.read_text().count("deadlock detected") == before
 
 
 @on_postgresql
