@@ -16,7 +16,7 @@ from effects.store.tables import EVENTS, LEASES, MEMBERS, RUNS, Rows
 _MIB = 1024 * 1024
 _LARGE_RUN, _SMALL_CACHE, _LARGE_CACHE = 4 * _MIB, 48 * _MIB, 256 * _MIB
 _ROW_BYTES = 6000
-_FEW_EFFECTS, _FEW_REVISIONS = 16, 256
+FEW_EFFECTS, _FEW_REVISIONS = 16, 256
 
 
 def _bytes_held(book: Book) -> int:
@@ -56,7 +56,7 @@ def bytes_to_load(database: Database, runs: Iterable[Run], since: Mapping[str, i
     """By run. It is empty if they have too few rows to be worth a query."""
     stale = [run for run in runs if run.id in since]
     effects, revisions = sum(run.effects_used for run in stale), sum(run.revision - since[run.id] for run in stale)
-    if effects <= _FEW_EFFECTS and revisions <= _FEW_REVISIONS:
+    if effects <= FEW_EFFECTS and revisions <= _FEW_REVISIONS:
         return {}
     return {run_id: _ROW_BYTES * rows + size for run_id, rows, size in database.sizes(since)}
 

@@ -12,18 +12,17 @@ from effects.core import machine
 from effects.core.answers import Refused
 from effects.core.batch import Batch
 from effects.core.book import Book
-from effects.core.commands import Command, Heartbeat, Open
+from effects.core.commands import Command, Open
 from effects.core.dispatch import Offer
 from effects.core.errors import InvalidRequest, NotFound
 from effects.core.leases import FOREVER
 from effects.core.points import reached
 from effects.core.rows import Run
-from effects.store import books, clock, controls, splitting, uptime
+from effects.store import books, clock, controls, idle_runs, splitting, uptime
 from effects.store.database import Database
 from effects.store.splitting import Committed
 
 _NO_KEYS = machine.Needs(set(), FOREVER, set())
-_BATCH_LASTS = 1.0  # More than the instants that a batch's commands add to its time.
 
 _loading_much = threading.Lock()
 
@@ -111,16 +110,15 @@ def _transact(
         refusals = {} if scope is None else _outside(scope, commands, runs)
         allowed = [command for place, command in enumerate(commands) if place not in refusals]
         runs = [run for run in runs if scope in (None, run.scope)]
-        bare: dict[str, Book] = {}
-        if guess and not all_cached and offer is None:
-            soon = max(reading.database_time, clock.recent() or 0) + 2 * _BATCH_LASTS
-            bare = _only_kept_alive([run for run in runs if run.id not in taken], allowed, soon)
-        if since := books.behind([run for run in runs if run.id not in bare], taken):
+        idle: dict[str, float] = {}
+        if guess and offer is None and (uncached := [run for run in runs if run.id not in taken]):
+            idle = idle_runs.find(database, uncached, allowed, reading)
+        if since := books.behind([run for run in runs if run.id not in idle], taken):
             if most_bytes < inf and sum(books.bytes_to_load(database, runs, since).values()) > most_bytes:
                 sizes = books.bytes_to_load(database, runs, dict.fromkeys([run.id for run in runs], -1))
                 raise _TooLarge({run.id: sizes.get(run.id, 0) for run in runs})
             books.load(database, runs, taken, since)
-        open_books = {run.id: bare.get(run.id) or taken[run.id] for run in runs}
+        open_books = {run.id: Book(run) if run.id in idle else taken[run.id] for run in runs}
         needs = foreseen if all_cached and not since and not refusals else machine.needs(open_books, allowed)
         if needs.keys and not (needs.keys <= foreseen.keys and needs.since >= foreseen.since):
             if foreseen.keys:
@@ -128,7 +126,7 @@ def _transact(
             _, reading = database.lock((), (), needs)
         listed = database.leases_under(needs.prefixes, needs.since) if needs.prefixes else []
         time = clock.time_of(database, reading)
-        if not all(_no_timer_before(book.run, time.now + _BATCH_LASTS) for book in bare.values()):
+        if idle and time.now > min(idle.values()):
             raise _WrongGuess
         batch = Batch(
             open_books,
@@ -144,17 +142,7 @@ def _transact(
             reached("store.before_commit")
     for place, refusal in refusals.items():
         applied.answers.insert(place, refusal)
-    return Committed(applied, batch, saved), [book for run_id, book in open_books.items() if run_id not in bare]
-
-
-def _only_kept_alive(runs: Sequence[Run], commands: Sequence[Command], soon: float) -> dict[str, Book]:
-    """Empty books for open runs that only get a heartbeat, which changes nothing but the run's own row."""
-    busy = {command.run for command in commands if type(command) is not Heartbeat or command.calls}
-    return {run.id: Book(run) for run in runs if run.id not in busy and _no_timer_before(run, soon)}
-
-
-def _no_timer_before(run: Run, moment: float) -> bool:
-    return run.decided_at is None and run.due_at is not None and run.due_at > moment
+    return Committed(applied, batch, saved), [book for run_id, book in open_books.items() if run_id not in idle]
 
 
 def _outside(scope: str, commands: Sequence[Command], runs: Sequence[Run]) -> dict[int, Refused]:

@@ -11,6 +11,13 @@ from effects.core.machine import Needs
 from effects.core.rows import Lease, Member, Run
 from effects.store.tables import Rows
 
+HAS_WORK = """
+    EXISTS (SELECT 1 FROM effects_branch WHERE run_id = wanted.value AND status = 'open' AND deadline IS NOT NULL)
+    OR EXISTS (SELECT 1 FROM effects_escalation WHERE run_id = wanted.value AND status = 'open')
+    OR EXISTS (SELECT 1 FROM effects_effect WHERE run_id = wanted.value AND step IS NOT NULL)
+"""
+"""The condition of `with_work`, in SQL that both databases understand."""
+
 
 class Conflict(DatabaseError):
     """Another transaction opened the same run first."""
@@ -62,6 +69,9 @@ class Database(Protocol):
 
     def lock_with_all_keys(self, runs: Collection[str]) -> None:
         """For a transaction that will apply several batches, and cannot know their keys beforehand."""
+
+    def with_work(self, runs: Collection[str]) -> list[str]:
+        """Those that have a step, an open escalation, or an open branch with a deadline."""
 
     def sizes(self, since: Mapping[str, int]) -> list[tuple[str, int, int]]:
         """For each run, how many effects and reads `members` would give, and the size of their payloads."""

@@ -17,7 +17,7 @@ from effects.core.batch import ScopedKey
 from effects.core.machine import Needs
 from effects.core.rows import Lease, Member, Run
 from effects.store import clock
-from effects.store.database import ClockRow, Conflict, Reading
+from effects.store.database import HAS_WORK, ClockRow, Conflict, Reading
 from effects.store.statements import Statements
 from effects.store.tables import LEASES, MEMBERS, NEW_RUNS, PAYLOADS, RUNS, Rows, Table
 
@@ -60,6 +60,7 @@ _SIZES = f"""
         FROM effects_effect WHERE {_CHANGED}
     ) effects
 """
+_WITH_WORK = f"SELECT wanted.value FROM json_array_elements_text($1) wanted WHERE {HAS_WORK}"
 _DUE = f"""
     SELECT due.run_id FROM json_array_elements($1) tool, LATERAL (
         SELECT run_id, due_at FROM effects_effect
@@ -186,6 +187,9 @@ class PostgreSQL:
     def lock_with_all_keys(self, runs: Collection[str]) -> None:
         self._statements.queue(_LOCK_RUNS, _json(runs))
         self.query(_LOCK_ALL_KEYS)
+
+    def with_work(self, runs: Collection[str]) -> list[str]:
+        return [run_id for (run_id,) in self.query(_WITH_WORK, _json(runs))]
 
     def sizes(self, since: Mapping[str, int]) -> list[tuple[str, int, int]]:
         return self.query(_SIZES, _json(since))

@@ -16,7 +16,7 @@ from effects.core.batch import ScopedKey
 from effects.core.machine import Needs
 from effects.core.rows import Lease, Member, Run
 from effects.store import clock
-from effects.store.database import ClockRow, Reading
+from effects.store.database import HAS_WORK, ClockRow, Reading
 from effects.store.tables import EVENTS, LEASES, MEMBERS, PAYLOADS, RUNS, Rows, Table
 
 _TABLES = (RUNS, *MEMBERS, EVENTS)
@@ -56,6 +56,7 @@ _LEASES_UNDER = f"""
 """
 _CLOCK = ", ".join(ClockRow._fields)
 _SWAP_CLOCK = f"UPDATE effects_clock SET ({_CLOCK}) = (?, ?, ?, ?) WHERE ({_CLOCK}) = (?, ?, ?, ?)"
+_WITH_WORK = f"SELECT wanted.value FROM json_each(?) wanted WHERE {HAS_WORK}"
 _DUE = """
     SELECT run_id FROM json_each(:tools) wanted CROSS JOIN effects_effect found ON found.rowid IN (
         SELECT rowid FROM effects_effect
@@ -120,6 +121,9 @@ class SQLite:
 
     def lock_with_all_keys(self, runs: Collection[str]) -> None:
         """The transaction's write lock covers them."""
+
+    def with_work(self, runs: Collection[str]) -> list[str]:
+        return [run_id for (run_id,) in self.query(_WITH_WORK, [_json(runs)])]
 
     def sizes(self, since: Mapping[str, int]) -> list[tuple[str, int, int]]:
         return self.query(_SIZES, [_json(since)])

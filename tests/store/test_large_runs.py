@@ -99,7 +99,7 @@ def test_a_worker_gets_every_step_of_many_large_runs_a_run_at_a_time():
     assert peak < 9 * RUN_BYTES
 
 
-def test_no_step_is_claimed_by_a_split_batch_that_fails(monkeypatch):
+def test_a_split_batch_that_fails_loses_no_claimed_step(monkeypatch):
     first, second = large_run(), large_run()
     books.forget_all()
     changes = books.changes
@@ -110,10 +110,9 @@ def test_no_step_is_claimed_by_a_split_batch_that_fails(monkeypatch):
         return changes(batch)
 
     monkeypatch.setattr(books, "changes", failing)
-    with pytest.raises(OperationalError):
-        store.submit([c.Abort(first), c.Abort(second)], offer=Offer("worker", {"reserve": [1]}, 128))
-    assert Effect.objects.filter(step__isnull=False).exists()
-    assert not Effect.objects.filter(running=True).exists()
+    applied = store.submit([c.Abort(first), c.Abort(second)], offer=Offer("worker", {"reserve": [1]}, 128))
+    [work] = applied.assignments
+    assert Effect.objects.get(running=True).id == work.effect
 
 
 def test_a_heartbeat_keeps_a_run_alive_without_loading_it():
@@ -126,13 +125,42 @@ def test_a_heartbeat_keeps_a_run_alive_without_loading_it():
     assert Effect.objects.filter(fate="stray").count() == CALLS
 
 
-def test_heartbeats_do_not_hide_a_branchs_deadline():
-    run = runs.opened()
+def test_a_sweep_sets_a_live_runs_next_timer_without_loading_it():
+    run = large_run()
+    Run.objects.update(due_at=1)  # As when the time set at its opening has come.
+    _, peak, _ = measured(lambda: runs.submit(c.Sweep(run)))
+    after = Run.objects.get()
+    assert (after.status, after.due_at.timestamp()) == ("open", pytest.approx(after.silent_at, abs=0.001))
+    assert peak < RUN_BYTES / 4
+
+
+def until(condition, *commands):
+    def holds():
+        for command in commands:
+            books.forget_all()
+            runs.submit(command)
+        return condition()
+
+    eventually(holds, timeout=30)
+
+
+@pytest.mark.parametrize("command", [c.Heartbeat, c.Sweep])
+def test_a_run_that_is_not_loaded_keeps_its_branchs_deadline(command):
+    run = large_run("short")
     runs.submit(c.Fork(run, "hurried", deadline=2.5))
+    until(Branch.objects.filter(name="hurried", status="lost").exists, command(run))
 
-    def status():
-        books.forget_all()
-        runs.submit(c.Heartbeat(run, []))
-        return Branch.objects.get(name="hurried").status
 
-    eventually(lambda: status() == "lost", timeout=20)
+def test_a_run_that_is_not_loaded_notices_a_silent_caller(settings):
+    run = large_run("short")
+    settings.QUIESCE_HEARTBEAT_TIMEOUT = 2.5
+    effect = runs.call(run, "a", outcome=None)
+    settings.QUIESCE_HEARTBEAT_TIMEOUT = 600
+    until(Effect.objects.filter(id=effect, running=False).exists, c.Heartbeat(run), c.Sweep(run))
+
+
+def test_a_run_that_is_not_loaded_is_undone_when_its_client_goes_silent(settings):
+    run = large_run("short")
+    settings.QUIESCE_HEARTBEAT_TIMEOUT = 2.5
+    runs.submit(c.Heartbeat(run))
+    until(lambda: Effect.objects.filter(fate="stray").count() == CALLS, c.Sweep(run))
