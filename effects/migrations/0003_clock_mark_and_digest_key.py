@@ -1,7 +1,8 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
 
 
-def mark_the_last_tick(apps, schema_editor):
+def mark_the_last_tick(apps: Apps, schema_editor: object) -> None:
     apps.get_model("effects", "Clock").objects.update(marked_at=models.F("listening_at"))
 
 
