@@ -102,7 +102,9 @@ def _trouble(case: Escalation) -> str:
 
 
 def resolution(case: Escalation) -> str:
-    return _RESOLUTIONS.get(Fate(case.resolution), "") if case.resolution else ""
+    if case.resolution:
+        return _RESOLUTIONS.get(Fate(case.resolution), "")
+    return "Its run could be loaded again, and went on." if case.resolved_at else ""
 
 
 def held_up(case: Escalation, waiting: "Waiting") -> str:

@@ -14,7 +14,8 @@ paths = [f"{folder}/child-{number}" for number in range(4)]
 
 
 def create(path):
-    tools.create(path)
+    with winner:
+        tools.create(path)
 
 
 def own_run(path):
@@ -31,7 +32,7 @@ def in_processes(target):
 
 
 with ledger.run("parent") as run:
-    with run.branch("winner"):
+    with run.branch("winner") as winner:
         tools.create(f"{folder}/before")
         if how == "children have their own runs":
             in_processes(own_run)
