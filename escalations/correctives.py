@@ -14,9 +14,10 @@ from pydantic import BaseModel, Field, TypeAdapter
 from referencing import Registry
 
 from effects import store
-from effects.client.exactness import NOTES, VALIDATED, without_notes
+from effects.client.exactness import VALIDATED
 from effects.core import limits, masking
 from effects.core.errors import InvalidRequest
+from effects.core.notes import NOTES, without_notes
 from effects.core.rows import PayloadField, Proposal
 from effects.core.values import MASK, Payload
 from effects.models import Effect, Tool

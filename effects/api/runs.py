@@ -11,13 +11,16 @@ from pydantic import BeforeValidator
 from effects.api import problems
 from effects.api.auth import Bearer, token_of
 from effects.core.errors import NotFound
+from effects.core.notes import readable
 from effects.core.values import storable
 from effects.core.words import BranchStatus, Cause, EscalationStatus, Fate, Loss, Mode, Outcome, Status
 from effects.models import Run
 
 router = Router(tags=["runs"])
 
-Stored = Annotated[Any, BeforeValidator(lambda text: text and json.loads(text)), Field(description="Any JSON, masked.")]
+Stored = Annotated[
+    Any, BeforeValidator(lambda text: json.loads(readable(text))), Field(description="Any JSON, masked.")
+]
 
 
 class BranchOfRun(Schema):

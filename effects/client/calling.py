@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection
 from contextlib import nullcontext
+from dataclasses import replace
 from enum import Enum
 from numbers import Number
 from os import PathLike
@@ -39,7 +40,7 @@ def call(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if tool.read_only:
         # What a tool reads for itself tells the agent nothing, unless a key makes the read stale.
         if branch is None or not (tool.options.keys.declared or context.effect.get() is None):
-            return (yield Invoke(tool.fn, args, kwargs))
+            return (yield Invoke(tool.fn, args, kwargs, only_reads=True))
         return (yield from _read(tool, branch, args, kwargs))
     given = tool.by_name(args, kwargs)
     if context.is_direct.get():
@@ -65,7 +66,7 @@ def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwarg
     run_id, began_at = branch.run.id, branch.channel.ledger_time()
     with branch.reads if keys else nullcontext():  # Only a keyed read can make a selection stale.
         try:
-            return (yield Invoke(tool.fn, args, kwargs))
+            return (yield Invoke(tool.fn, args, kwargs, only_reads=True))
         finally:
             branch.tell(Looked(run_id, branch.address, new_id(run_id), tool.name, keys, began_at))
 
@@ -121,7 +122,7 @@ def _make(
             yield from _accept_staging(tool, branch, request, record, given, effect_id)
             return records.Staged(effect_id, tool.name, reason)
     with branch.channel.heart.inside(request.id):
-        yield from _prepare(tool, branch, record, secrets, reply)
+        yield from _prepare(tool, branch, request, record, secrets, reply)
         return (yield from _issue(tool, branch, record, secrets))
 
 
@@ -172,12 +173,16 @@ def _refuse_if_a_worker_would_inject_otherwise(tool: "Tool[..., Any]", scope: st
 
 
 def _prepare(
-    tool: "Tool[..., Any]", branch: "Branch", record: Effect, secrets: Collection[str], grant: "Reply"
+    tool: "Tool[..., Any]", branch: "Branch", request: Call, record: Effect, secrets: Collection[str], grant: "Reply"
 ) -> Flow[None]:
     """Store the snapshot, and make sure that the ledger cannot yet have given this caller up for dead."""
     try:
         if snapshot := tool.hooks.get("snapshot"):
-            record.before = yield from _within(record, Invoke(snapshot, (record,)))
+            # Its own copy of the arguments, as in a worker, so that it cannot change the call that is on record.
+            own = replace(
+                record, args=record.args | tool.codecs.args.decode(request.args.unmasked or request.args.json)
+            )
+            record.before = yield from _within(own, Invoke(snapshot, (own,)))
             before = tool.codecs.before.encode(record.before, secrets)
             yield (grant := branch.channel.ask(Snapshot(branch.run.id, record.id, before)))
         if time.monotonic() - grant.sent_at >= branch.channel.heartbeat_timeout:

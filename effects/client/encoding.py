@@ -17,10 +17,11 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError
 
 from effects.client import digests, exactness, hints, parts, redacting
-from effects.client.exactness import NOTES, VALIDATED, VALUE, Notes
+from effects.client.exactness import VALIDATED, Notes
 from effects.client.hints import Hint
 from effects.core import masking
 from effects.core.errors import InvalidRequest
+from effects.core.notes import NOTES, VALUE
 from effects.core.values import Payload
 
 _UNSTORABLE = (ValueError, TypeError, RecursionError, OverflowError)

@@ -14,11 +14,8 @@ from zoneinfo import ZoneInfo
 
 from effects.client import parts
 
-NOTES = "$exact"
 VALIDATED = "validated"
 """Among the notes on an argument whose validators refuse their own output, as one for dollars may refuse the cents."""
-VALUE = "$value"
-"""Holds a result that has notes."""
 ZONE = "zone:"
 Notes = dict[str, Any]
 
@@ -58,13 +55,6 @@ def apply(notes: Notes, value: Any, path: str = "/") -> Any:
         case str(kind) if kind in _TYPES:
             return _TYPES[kind](value)
     return value
-
-
-def without_notes(stored: Any) -> Any:
-    """Arguments or a result, as parsed JSON, for a person or a program to read."""
-    if not isinstance(stored, dict) or NOTES not in stored:
-        return stored
-    return stored.get(VALUE, {name: part for name, part in stored.items() if name != NOTES})
 
 
 def zone_of(value: Any) -> str | None:

@@ -108,21 +108,6 @@ class Invoke(NamedTuple):
         return value
 
 
-def reading(flow: Flow[T]) -> Flow[T]:
-    """The same flow, for a function that changes nothing."""
-    try:
-        wait = next(flow)
-        while True:
-            try:
-                value = yield wait._replace(only_reads=True) if isinstance(wait, Invoke) else wait
-            except BaseException as error:
-                wait = flow.throw(error)
-            else:
-                wait = flow.send(value)
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
-
-
 def _loop_for(awaitable: Any) -> asyncio.AbstractEventLoop | None:
     """Where to await it. None for a task whose loop cannot run while this thread waits."""
     if not isinstance(awaitable, asyncio.Future) or awaitable.done():

@@ -66,8 +66,6 @@ class Tool(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         flow = calling.call(self, args, kwargs)
-        if self.read_only:
-            flow = flows.reading(flow)
         return cast(R, flows.arun(flow) if self._is_async else flows.run(flow))
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:

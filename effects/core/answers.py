@@ -3,6 +3,7 @@
 from msgspec import Raw, Struct
 
 from effects.core.errors import SpeculativeEffectViolation, refusal_named
+from effects.core.notes import readable
 from effects.core.rows import Effect
 from effects.core.words import BranchStatus, Fate, Outcome, Status
 
@@ -71,7 +72,7 @@ class EffectView(Struct):
 
     @classmethod
     def of(cls, effect: Effect, branch: str) -> "EffectView":
-        args, result = Raw(effect.args), Raw(effect.result or "null")
+        args, result = Raw(readable(effect.args)), Raw(readable(effect.result))
         return cls(effect.id, branch, effect.tool, args, effect.keys, effect.outcome, effect.fate, result, effect.error)
 
 

@@ -6,6 +6,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import asdict
 
 from effects.core.book import Book
+from effects.core.notes import readable
 from effects.core.rows import Effect, Escalation
 from effects.core.words import LEFT_OVER, Cause, Fate, Finding, Mode, Outcome, Status
 
@@ -98,7 +99,7 @@ def report(book: Book, now: float) -> PartialEffectsReport:
 
 def announce(book: Book, case: Escalation) -> EscalationNotice:
     effect = book.effects[case.effect_id]
-    corrective = Raw(effect.proposal or "null")
+    corrective = Raw(readable(effect.proposal))
     return EscalationNotice(
         case.id, case.run_id, case.scope, case.cause, case.resolution, effect.error, _call(book, effect), corrective
     )
@@ -106,8 +107,8 @@ def announce(book: Book, case: Escalation) -> EscalationNotice:
 
 def _call(book: Book, effect: Effect) -> Call:
     issued_at = None if effect.issued_at is None else datetime.fromtimestamp(effect.issued_at, UTC)
-    branch = book.branches[effect.branch_id].name
-    return Call(effect.id, branch, effect.tool, Raw(effect.args), effect.keys, issued_at, effect.outcome, effect.fate)
+    branch, args = book.branches[effect.branch_id].name, Raw(readable(effect.args))
+    return Call(effect.id, branch, effect.tool, args, effect.keys, issued_at, effect.outcome, effect.fate)
 
 
 def _leftover(book: Book, effect: Effect) -> Leftover:
@@ -115,7 +116,7 @@ def _leftover(book: Book, effect: Effect) -> Leftover:
     return Leftover(
         **asdict(_call(book, effect)),
         finding=effect.finding,
-        observed=Raw(effect.observed or "null"),
+        observed=Raw(readable(effect.observed)),
         why=_why_it_remains(effect),
         corrective=_call(book, corrective) if corrective else None,
         decided_by=effect.decided_by,

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.urls import reverse
 from pydantic import BaseModel, Field
 
+from effects.core.notes import readable
 from effects.core.words import Action, Cause, EscalationStatus, Fate, Finding, Outcome
 from effects.models import Escalation
 from escalations.cases import history, story
@@ -78,21 +79,21 @@ class EscalationInFull(EscalationOut):
     notes: list[NoteOut] = Field(description=f"The latest {history.ENTRIES_READ}, oldest first.")
 
 
-def _value(payload: str | None) -> Any:
-    return None if payload is None else json.loads(payload)
+def value(payload: str | None) -> Any:
+    return json.loads(readable(payload))
 
 
 def state(case: Escalation) -> EscalationState:
     effect = case.effect
     shown = {name: getattr(effect, name) for name in EscalatedEffect.model_fields if name != "branch"}
-    shown |= {name: _value(shown[name]) for name in ("args", "result", "observed")}
+    shown |= {name: value(shown[name]) for name in ("args", "result", "observed")}
     return EscalationState.model_validate(
         {name: getattr(case, name) for name in ("id", "revision", "status", "cause", "approvers", "actions")}
         | {
             "summary": str(story.headline(case)),
             "winner": case.run.winner,
             "effect": shown | {"branch": vars(case)["branch_name"]},
-            "corrective": _value(effect.proposal),
+            "corrective": value(effect.proposal),
         }
     )
 
@@ -105,7 +106,7 @@ def escalation(case: Escalation) -> EscalationOut:
 
 def decision(record: Decision) -> DecisionOut:
     fields = {name: getattr(record, name) for name in DecisionOut.model_fields}
-    return DecisionOut(**fields | {"corrective": _value(record.corrective), "saw": _value(record.saw)})
+    return DecisionOut(**fields | {"corrective": value(record.corrective), "saw": value(record.saw)})
 
 
 def note(record: Note) -> NoteOut:

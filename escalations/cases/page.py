@@ -59,7 +59,7 @@ class CasePage:
         rivals = [call for call in self.on_same_keys if call.tool == self.effect.tool]
         if len(rivals) != 1 or self.effect.mode != Mode.EAGER or self.effect.finding == Finding.CHANGED:
             return None
-        return compare(json.loads(self.effect.args), json.loads(rivals[0].args))
+        return compare(documents.value(self.effect.args), documents.value(rivals[0].args))
 
     @property
     def skippable(self) -> list[tuple[Effect, bool]]:
@@ -73,8 +73,8 @@ class CasePage:
         effect = self.effect
         if effect.finding is None or (effect.finding != Finding.ABSENT and effect.observed in (None, "null")):
             return None
-        expected = json.loads(effect.result or "null")
-        return compare(json.loads(effect.args) if expected is None else expected, json.loads(effect.observed or "null"))
+        expected = documents.value(effect.result)
+        return compare(documents.value(effect.args) if expected is None else expected, documents.value(effect.observed))
 
     @cached_property
     def decisions(self) -> list[Decision]:

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.urls import reverse
 from msgspec import Raw
 
+from effects.core.notes import readable
 from effects.models import Run
 from escalations.runs import history
 from escalations.runs.states import effects_of
@@ -25,7 +26,7 @@ def whole(run: Run, with_history: bool) -> dict[str, Any]:
     branches = list(run.branches.order_by("index", "opened_at").values("id", "name", "status", "loss"))
     names = {branch["id"]: branch["name"] for branch in branches}
     effects = [
-        row | {"branch": names.get(row["branch"]), "args": Raw(row["args"]), "result": Raw(row["result"] or "null")}
+        row | {"branch": names.get(row["branch"])} | {part: Raw(readable(row[part])) for part in ("args", "result")}
         for row in effects_of(run).values(*_EFFECT, "branch", "args", "result")
     ]
     document = summary(run) | {

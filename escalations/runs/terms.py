@@ -10,6 +10,7 @@ from django.db import connection
 from django.db.models import Exists, OuterRef, QuerySet
 
 from effects.core import limits
+from effects.core.notes import readable
 from effects.core.values import MASK
 from effects.models import Run
 from escalations.models.insight import Follower, Term
@@ -32,7 +33,7 @@ def _digest(term: str) -> int:
 
 def _values(args: str) -> list[str]:
     """A call's first texts and numbers, outermost first."""
-    pending, found = [_decode(args)], []
+    pending, found = [_decode(readable(args))], []
     for value in pending:
         kind = type(value)
         if kind is dict:

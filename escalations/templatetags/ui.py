@@ -15,6 +15,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.text import capfirst
 
+from effects.core.notes import readable, without_notes
+
 register = template.Library()
 
 _PAGES = {"Queue": "queue", "Runs": "runs", "Overview": "overview", "Reports": "reports"}
@@ -91,7 +93,7 @@ def moment(at: datetime | None) -> str:
 @register.simple_tag
 def call(tool: str, args: str | dict[str, Any], limit: int = 60) -> SafeString:
     """`tool(name=value, ...)`, each value cut to `limit` characters. With a limit of 0, nothing is left out."""
-    values = _exact.decode(args) if isinstance(args, str) else args
+    values = without_notes(_exact.decode(args) if isinstance(args, str) else args)
     pairs = [(name, _encoder.encode(value).decode()) for name, value in values.items()]
     closing = ", …)" if limit and len(pairs) > _ARGUMENTS_SHOWN else ")"
     if limit:
@@ -114,6 +116,6 @@ def raw_json(label: str, value: object) -> str:
     """JSON text, or a value, behind a disclosure."""
     if value is None:
         return ""
-    text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+    text = readable(value) if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
     markup = '<details class="json"><summary>{}</summary><pre tabindex="0">{}</pre></details>'
     return format_html(markup, label, msgspec.json.format(text))

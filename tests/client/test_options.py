@@ -405,3 +405,14 @@ def test_a_redacted_value_is_masked_wherever_it_turns_up_however_many_there_are(
     people = [{"card": f"4242-{n:04}", "memo": f"to 4242-{n:04}"} for n in range(count)]
     [call] = win(ledger, lambda: pay(people)).staged
     assert call.args["people"] == [{"card": "[redacted]", "memo": "to [redacted]"}] * count
+
+
+def test_a_snapshot_cannot_change_the_call(ledger, diary):
+    def book_all(slot: int, guests: list[str]):
+        return diary.book(slot, ", ".join(guests))
+
+    tool = diary.reversible(book_all)
+    tool.snapshot(lambda e: e.args["guests"].pop())
+
+    assert win(ledger, lambda: tool(7, ["Ada", "Bob"])).status == "committed"
+    assert diary.guests == {7: "Ada, Bob"}

@@ -2,6 +2,9 @@
 
 import os
 import time
+from datetime import datetime
+
+from pydantic import BaseModel
 
 from effects import Absent, Corrective, NotApplied, Present, current_effect, effect, read_only
 from tests.endings.records import files_of, put, world
@@ -99,6 +102,20 @@ def make_user(name: str, password: str | None = None) -> dict:
 @effect(key="fax:{to}")
 def fax(to: str, text: str) -> None:
     raise NotApplied(f"cannot send {text.split()[-1]}")
+
+
+class Guest(BaseModel):
+    name: str
+    seat: str = "window"
+
+
+@effect(key="party:{guest.name}", eager=True)
+def invite(guest: Guest, at: datetime) -> datetime:
+    put(f"invited {guest.name} for {at.tzinfo}")
+    return at
+
+
+invite.corrective(lambda e: Corrective(invite, e.args))
 
 
 @effect(key="draft:{id}")

@@ -100,7 +100,7 @@ def test_a_success_counts_whatever_its_body(ledger, service, body):
 @pytest.mark.parametrize("answer", [(404, b""), (200, b""), (200, {"finding": "gone"}), (500, {"finding": "absent"})])
 def test_only_a_finding_is_an_answer_from_a_check(ledger, service, answer):
     service.answers["check"] = answer
-    lose(ledger, declare(service, settle=0))
+    lose(ledger, declare(service, settle=0, may_vanish=True))
     eventually(lambda: "The check of book" in ledger.effects[0].error)
     assert (ledger.effects[0].fate, "undo" in service.steps()) == ("stray", False)
     service.answers["check"] = (200, {"finding": "absent"})
