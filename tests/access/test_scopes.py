@@ -56,7 +56,7 @@ def command(op, run, branch, effect):
         "report": {"effect": effect, "outcome": "issued_err"},
         "heartbeat": {"calls": [effect]},
         **{name: {"branch": branch} for name in ("select", "preview", "rollback", "prune")},
-        **{name: {} for name in ("abort", "describe", "watch")},
+        **{name: {} for name in ("abort", "describe", "quiesced", "watch")},
     }
     return {"op": op, "run": run, **fields[op]}
 
