@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from effects import Ledger, SpeculativeEffectViolation, Staged, current_branch
@@ -37,6 +37,8 @@ class Agent:
     branch: str
     branch_id: str
     password: str = "unknown"
+    passed_on: dict = field(default_factory=dict)
+    """The password that each call was first made with, so that a retry is the same call."""
 
     def note(self, event, **details):
         World(self.seed).note(event, run=self.run, branch=self.branch, delivery=self.delivery, **details)
@@ -133,7 +135,8 @@ class Agent:
 
     @contextmanager
     def _calling(self, call):
-        value = values.VALUES[call.value](values.secret_of(self.seed), self.password)
+        password = self.passed_on.setdefault(call.number, self.password)
+        value = values.VALUES[call.value](values.secret_of(self.seed), password)
         token = tools.caller.set({"run": self.run, "branch": self.branch, "delivery": self.delivery})
         try:
             yield {"thing": call.thing, "request": self.request, "number": call.number, "service": call.service} | value

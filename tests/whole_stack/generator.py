@@ -24,8 +24,8 @@ class _Generator(random.Random):
         super().__init__(seed)
         self.number = seed
         self.things = [f"{seed}:{letter}" for letter in "abcde"[: self.randint(1, 5)]]
-        self.tools = self.some(list(TOOLS), 4) + self.some(["book", "abook", "sign_up"], 2)
-        self.services = self.some(SERVICES, 3)
+        self.tools = self.some(list(TOOLS), 3) + self.some(["book", "abook", "sign_up", "refund"], 3)
+        self.services = self.some(SERVICES, 2)
         self.rows = self.some(ROWS, 3)
         self.kinds = self.some(STEPS, 3)
         self.numbers = itertools.count(1)
@@ -89,7 +89,8 @@ class _Generator(random.Random):
             case p.Sleep:
                 return p.Sleep(self.choice([0.01, 0.1]))
             case p.TimeOut:
-                return p.TimeOut(self.choice([0.002, 0.02, 0.08, 0.15]), replace(self.call(), service="is slow"))
+                call = replace(self.call(), tool=self.choice(["abook", *self.tools[:1]]), service="is slow")
+                return p.TimeOut(self.choice([0.002, 0.02, 0.08, 0.15, 0.3]), call)
             case p.Together:
                 return p.Together(tuple(self.call() for _ in range(self.randint(2, 3))))
             case p.InThread:
@@ -113,6 +114,6 @@ class _Generator(random.Random):
             self.choice(self.things),
             next(self.numbers),
             self.choice([*self.choice(self.rows)]) if self.chance(0.7) else "nothing",
-            self.choice(self.services) if self.chance(0.4) else "works",
+            self.choice(self.services) if self.chance(0.5) else "works",
             self.choice(REACTIONS),
         )

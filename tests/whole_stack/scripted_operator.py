@@ -7,11 +7,12 @@ from collections import Counter
 from tests.whole_stack.world import World, seed_of
 
 CHOICES = {
-    "irreversible": ("approve", "fixed", "fixed", "commit", "report"),
+    "irreversible": ("approve", "approve", "fixed", "fixed", "commit", "report"),
     "changed": ("commit", "report"),
     "rejected": ("retry", "retry", "skip", "report"),
     "failing": ("retry",),
     "refused": ("retry",),
+    "unwanted": ("retry",),
     "not_found": ("fixed",),
     "corrective_failed": ("approve",),
     "late": ("report",),
@@ -47,8 +48,10 @@ class Operator:
             return "happened" if world.events("landed", ref=effect["id"]) else "never_happened"
         if case["working"]:
             return None
+        if cause == "relied_on" and _winner_needs(case, world):
+            return "keep"
         if cause == "relied_on":
-            return "keep" if _winner_needs(case, world) else "retry"
+            cause = "unwanted" if "retry" in case["actions"] else "irreversible"
         if world.events("removed by hand", ref=effect["id"]):
             return "fixed"
         chance = random.Random(f"{seed_of(effect['args']['thing'])} {effect['args']['number']} {cause}")

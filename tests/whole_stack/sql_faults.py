@@ -6,6 +6,7 @@ import re
 import sqlite3
 import sys
 import threading
+import time
 from functools import partial, wraps
 
 from tests.whole_stack.world import World
@@ -58,7 +59,7 @@ def _failing(driver, method):
         text = args[0] if args else "COMMIT"
         text = text.decode() if isinstance(text, bytes) else str(text)
         commits = text.endswith("COMMIT")
-        if not (kind := _next_fault(commits)):
+        if not (kind := _next_fault(text, commits)):
             return method(self, *args, **options)
         disconnects = kind == "lost connection" and driver is not sqlite3
         after = _dice.random() < 0.5 and (disconnects or not _CHANGES_THE_SESSION.match(text))
@@ -74,11 +75,17 @@ def _failing(driver, method):
     return attempt
 
 
-def _next_fault(commits):
-    """A fault often lasts for several statements, so that it also meets the code that handles it."""
-    if not getattr(_spell, "left", 0):
+def _next_fault(text, commits):
+    """A fault often lasts for several statements, so that it also meets the code that handles it.
+
+    Some strike every statement, as an outage does, and some only those like the first, as a bad row does.
+    """
+    if not getattr(_spell, "left", 0) or time.monotonic() > _spell.until:
         if _dice.random() >= RATE * (5 if commits else 1) or not os.path.exists(World(LOG).path):
             return None
-        _spell.kind, _spell.left = _dice.choice(KINDS), _dice.choice([1, 1, 2, 3, 6])
+        _spell.kind, _spell.left = _dice.choice(KINDS), _dice.choice([1, 2, 3, 6])
+        _spell.start, _spell.until = _dice.choice(["", text[:40]]), time.monotonic() + 1
+    if not text.startswith(_spell.start):
+        return None
     _spell.left -= 1
     return _spell.kind

@@ -1,4 +1,4 @@
-"""The tools that programs call. Their service deduplicates nothing and undoes blindly."""
+"""The tools that programs call. Their service undoes blindly, and deduplicates only charges."""
 
 import asyncio
 import inspect
@@ -16,7 +16,7 @@ from tests.whole_stack import values
 from tests.whole_stack.world import World, intention, seed_of
 
 SETTLE = 0.5
-LATE, SLOW = 0.2, 0.05
+LATE, SLOW = 0.2, 0.1
 INNER, CORRECTIVE = 1000, 2000
 """Added to a call's number, for the call that it makes or that corrects it."""
 
@@ -70,6 +70,8 @@ def _serve(args):
 
     def act():
         result = _result(args, ref)
+        if args["tool"] == "charge" and world.events("landed", ref=ref):
+            return result
         world.note(
             "landed",
             ref=ref,
@@ -188,6 +190,8 @@ _declare("abook", values.Ticket, undo=True, is_async=True)
 _declare("sign_up", values.Login, undo=True)
 _declare("hold", dict, undo=True, exclusive=False)
 _declare("rename", dict, undo=True)
+_declare("queue_for", dict, undo=True, wait=0.2)
+_declare("charge", dict, check=False, idempotent=True)
 _declare("send", dict)
 _declare("asend", values.Receipt, is_async=True)
 _declare("post", values.Ticket, check=False)

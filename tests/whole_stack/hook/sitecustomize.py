@@ -1,8 +1,10 @@
-"""On PYTHONPATH, this sets up each process of a test of the whole stack."""
+"""On PYTHONPATH, this makes a process's statements fail, or takes one mend out of the product, if a variable asks."""
 
 import os
 
-from tests.whole_stack import sql_faults
+from tests.whole_stack import removed_mends, sql_faults
 
 if database := os.environ.get(sql_faults.VARIABLE):
     sql_faults.install(database)
+if fault := os.environ.get(removed_mends.VARIABLE):
+    removed_mends.bring_back(fault)
