@@ -10,7 +10,8 @@ from django.db import close_old_connections
 
 from effects.client.pump import Done, Pump, Retire, Task, Work
 
-STEPS, WEBHOOKS = "steps", "webhooks"
+# The Redis may be an application's, with RQ queues of its own.
+STEPS, WEBHOOKS = "quiesce", "quiesce-webhooks"
 
 # `through_rq` is imported on first use, since RQ and Redis are a fifth of a command's start-up.
 

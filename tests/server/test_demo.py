@@ -58,7 +58,7 @@ def test_only_the_losers_hold_is_released_and_an_rq_worker_does_it(shop, stack, 
     assert incidents.stock_protected(shop, ledger) == "committed"
     assert changes(shop, "holds", "quantity", sku="LAMP-01") == [("POST", 2), ("POST", 3), ("DELETE", 3)]
     connection = redis.Redis.from_url(stack.redis_url)
-    steps = rq.Queue("steps", connection=connection)
+    steps = rq.Queue("quiesce", connection=connection)
     eventually(lambda: sum(worker.successful_job_count for worker in rq.Worker.all(queue=steps)))
 
 

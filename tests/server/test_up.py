@@ -13,6 +13,7 @@ from contextlib import closing
 import psutil
 import pytest
 import redis
+import rq
 import urllib3
 
 from effects.server.demo import client, tools
@@ -176,7 +177,16 @@ def test_redis_url_is_used_in_place_of_a_private_redis(shop, start_stack, redis_
     stack = start_stack(TOOLS, env={"REDIS_URL": redis_url})
     assert_works(stack, shop, "own-redis")
     assert not stack.pids("redis")
-    eventually(lambda: redis.Redis.from_url(redis_url).scard("rq:workers:steps") == 1)
+    eventually(lambda: redis.Redis.from_url(redis_url).scard("rq:workers:quiesce") == 1)
+
+
+def test_an_applications_rq_jobs_in_the_same_redis_are_left_for_its_own_workers(shop, start_stack, redis_url):
+    connection = redis.Redis.from_url(redis_url)
+    queues = [rq.Queue(name, connection=connection) for name in ("default", "steps", "webhooks")]
+    jobs = [queue.enqueue("shop.jobs.notify") for queue in queues]
+    assert_works(start_stack(TOOLS, env={"REDIS_URL": redis_url}), shop, "shared-redis")
+    eventually(lambda: rq.Worker.count(connection) == 2)
+    assert [queue.job_ids for queue in queues] == [[job.id] for job in jobs]
 
 
 def test_the_web_process_never_imports_the_tools(start_stack, tmp_path):

@@ -36,7 +36,8 @@ DATABASES = {"default": postgresql(database_url()) if database_url() else sqlite
 
 REDIS_URL = checked("REDIS_URL", str, "")
 RQ_SERIALIZER = "rq.serializers.JSONSerializer"
-RQ_QUEUES = {name: {"URL": REDIS_URL, "SERIALIZER": RQ_SERIALIZER} for name in ("steps", "webhooks") if REDIS_URL}
+_queues = ("quiesce", "quiesce-webhooks") if REDIS_URL else ()
+RQ_QUEUES = {name: {"URL": REDIS_URL, "SERIALIZER": RQ_SERIALIZER} for name in _queues}
 
 # The wheel carries templates/ and static/ inside this package; a checkout has them at its top.
 _server = Path(__file__).resolve().parents[1]
