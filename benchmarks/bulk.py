@@ -30,7 +30,7 @@ def measure(cases: int = 300, among: int = 10_000) -> list[Row]:
         raise ValueError("This benchmark makes decisions, so it must be given a database that has no runs.")
     fill(0, among)
     client = Client(headers={"Host": "localhost"})
-    client.force_login(people.add("benchmark", "operator"), backend="django.contrib.auth.backends.ModelBackend")
+    client.force_login(people.add("benchmark", "operator"), backend="escalations.access.backend.PersonBackend")  # type: ignore[arg-type]
     return [_decide(client, action, cases) for action in CAUSES]
 
 

@@ -71,7 +71,7 @@ def _client() -> Client:
 
     name = f"benchmark-{time.time_ns()}"
     client = Client(headers={"Host": "localhost", "Authorization": f"Bearer {tokens.create(name, 'viewer')}"})
-    client.force_login(people.add(name, "admin"), backend="django.contrib.auth.backends.ModelBackend")
+    client.force_login(people.add(name, "admin"), backend="escalations.access.backend.PersonBackend")  # type: ignore[arg-type]
     return client
 
 

@@ -8,8 +8,8 @@ from effects.server.data import OWN_DATABASE_URL, database_variable
 
 LEDGER_APPS = ("effects", "escalations")
 _LEDGER_MARKS = {"effects_run", "escalations_decision"}
-# Migrating fills these, so rows in them say only that some migration ran to its end.
-_FILLED_BY_MIGRATING = {"auth_permission", "django_content_type"}
+# A ledger of its own has rows in these, from wrong passwords or from an earlier version.
+_ALSO_THE_LEDGERS = {"auth_permission", "axes_accessattempt", "django_content_type", "django_session"}
 _NAMES_SHOWN = 3
 
 # Tables that an extension brought, such as PostGIS's, are in many a new database.
@@ -30,8 +30,13 @@ def require_own_database() -> None:
 
 def require_unshared_database() -> None:
     """For a command that empties tables."""
-    present = _tables()
-    _refuse(_foreign(present) - _FILLED_BY_MIGRATING, "and this command empties tables")
+    _refuse(_foreign(_tables()) - _ALSO_THE_LEDGERS, "and this command empties tables")
+
+
+def library_tables() -> set[str]:
+    """Those of Django and its add-ons, which an application has under the same names."""
+    models = apps.get_models(include_auto_created=True)
+    return {model._meta.db_table for model in models if model._meta.app_label not in LEDGER_APPS}
 
 
 def _tables() -> set[str]:
@@ -45,12 +50,8 @@ def _tables() -> set[str]:
 
 def _foreign(present: set[str]) -> set[str]:
     """Django's own tables count only if they have rows, since a first migration that was cut short leaves them too."""
-    known = {model._meta.db_table: model._meta.app_label for model in apps.get_models(include_auto_created=True)}
-    return {
-        name
-        for name in present - {"django_migrations"}
-        if name not in known or (known[name] not in LEDGER_APPS and _has_rows(name))
-    }
+    unknown = present - {"django_migrations", *connection.introspection.django_table_names()}
+    return unknown | set(filter(_has_rows, present & library_tables()))
 
 
 def _has_rows(table: str) -> bool:

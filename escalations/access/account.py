@@ -3,10 +3,11 @@
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
-from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
+
+from escalations.models.access import Person
 
 from .roles import requires
 from .signing_in import LINK_SPENT_AT, may_reset_password
@@ -16,8 +17,8 @@ from .signing_in import LINK_SPENT_AT, may_reset_password
 @require_http_methods(["GET", "HEAD", "POST"])
 def account(request: HttpRequest) -> HttpResponse:
     user = request.user
-    assert isinstance(user, User)
-    if user.person.identity:
+    assert isinstance(user, Person)
+    if user.identity:
         return render(request, "access/account.html")
     knows_one = user.has_usable_password() and not may_reset_password(request)
     form = (PasswordChangeForm if knows_one else SetPasswordForm)(user, request.POST or None)
@@ -26,7 +27,8 @@ def account(request: HttpRequest) -> HttpResponse:
     form.fields["new_password2"].label = "New password again"
     if not form.is_valid():
         return render(request, "access/account.html", {"form": form}, status=422 if form.is_bound else 200)
-    update_session_auth_hash(request, form.save())
+    form.save(commit=False).save(update_fields=["password"])  # An admin may have changed the rest meanwhile.
+    update_session_auth_hash(request, user)
     request.session.pop(LINK_SPENT_AT, None)
     messages.success(request, "Your password is set, and your other sessions are signed out.")
     return redirect("account")

@@ -4,7 +4,6 @@ import logging
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
@@ -12,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from effects.models import Role, Token
-from escalations.models.access import PersonRole
+from escalations.models.access import Person, PersonRole
 
 from . import people
 from .links import sign_in_link
@@ -44,7 +43,7 @@ def people_page(request: HttpRequest) -> HttpResponse:
         except ValidationError as error:
             form.add_error("name", error)
         else:
-            logger.info("%s added %s as %s", request.user, user, user.person.role)
+            logger.info("%s added %s as %s", request.user, user, user.role)
             return _render_people(request, PersonForm(), link_for=user)
     return _render_people(request, form)
 
@@ -52,7 +51,7 @@ def people_page(request: HttpRequest) -> HttpResponse:
 @requires("admin")
 @require_POST
 def new_link(request: HttpRequest, user_id: int) -> HttpResponse:
-    user = get_object_or_404(people.everyone().exclude(person=None), pk=user_id)
+    user = get_object_or_404(people.everyone(), pk=user_id)
     logger.info("%s made a one-time link for %s", request.user, user)
     return _render_people(request, PersonForm(), link_for=user)
 
@@ -65,8 +64,8 @@ def change_role(request: HttpRequest, user_id: int) -> HttpResponse:
     except ValidationError as error:
         messages.error(request, error.messages[0])
     else:
-        logger.info("%s made %s %s", request.user, user, user.person.role)
-        messages.success(request, f"{user} now has the {user.person.role} role.")
+        logger.info("%s made %s %s", request.user, user, user.role)
+        messages.success(request, f"{user} now has the {user.role} role.")
     return redirect("people")
 
 
@@ -83,13 +82,13 @@ def remove_person(request: HttpRequest, user_id: int) -> HttpResponse:
     return redirect("people")
 
 
-def _someone_else(request: HttpRequest, user_id: int) -> User:
+def _someone_else(request: HttpRequest, user_id: int) -> Person:
     if user_id == request.user.pk:
         raise ValidationError("Ask another admin to change or remove you, so that one is always left.")
     return get_object_or_404(people.everyone(), pk=user_id)
 
 
-def _render_people(request: HttpRequest, form: PersonForm, link_for: User | None = None) -> HttpResponse:
+def _render_people(request: HttpRequest, form: PersonForm, link_for: Person | None = None) -> HttpResponse:
     context = {
         "form": form,
         "link_for": link_for,

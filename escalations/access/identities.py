@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
@@ -16,17 +15,17 @@ Claims = Mapping[str, Any]
 
 
 @transaction.atomic
-def person_for(claims: Claims) -> User:
+def person_for(claims: Claims) -> Person:
     """Raises `ValidationError` with the reason for a refusal."""
     identity = f"{claims['iss']} {claims['sub']}"
     role = _role_by_group(claims) if settings.QUIESCE_OIDC_GROUPS else None
-    user = people.everyone().filter(person__identity=identity).first()
+    user = people.everyone().filter(identity=identity).first()
     if user is None:
         user = _invited(claims) or _newcomer(claims, role)
-        Person.objects.filter(user=user).update(identity=identity)
+        user.identity = identity
         # A password would still let them in after the provider has stopped doing so.
         user.set_unusable_password()
-        user.save()
+        user.save(update_fields=["identity", "password"])
     if role:
         people.set_role(user, role)
     return user
@@ -41,23 +40,19 @@ def _role_by_group(claims: Claims) -> str:
     return max(roles, key=PersonRole.values.index)
 
 
-def _invited(claims: Claims) -> User | None:
+def _invited(claims: Claims) -> Person | None:
     """Addresses get reassigned, so one admits only the first identity that proves it."""
     if claims.get("email_verified") is not True or "@" not in claims.get("email", ""):
         return None
-    return (
-        people.everyone()
-        .filter(username__iexact=claims["email"], person__role__isnull=False, person__identity=None)
-        .first()
-    )
+    return people.everyone().filter(username__iexact=claims["email"], identity=None).first()
 
 
-def _newcomer(claims: Claims, role: str | None) -> User:
+def _newcomer(claims: Claims, role: str | None) -> Person:
     name = claims.get("email") or claims.get("preferred_username") or claims["sub"]
     if role is None:
         if claims.get("email_verified") is not True:
             raise ValidationError("Your provider did not confirm an email address for you.")
         raise ValidationError(f"This account has not been added. Ask an admin to add {name} on the People page.")
-    if User.objects.filter(username__iexact=name, is_active=False).exists():
+    if Person.objects.filter(username__iexact=name, is_active=False).exists():
         raise ValidationError(f"{name} was removed. An admin can add the name again.")
     return people.add(name, role)

@@ -4,7 +4,6 @@ import secrets
 from datetime import timedelta
 
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.urls import reverse
@@ -18,28 +17,27 @@ from . import people
 LIFETIME = timedelta(hours=24)
 
 
-def sign_in_link(user: User | None = None) -> str:
+def sign_in_link(user: Person | None = None) -> str:
     """A new link for `user`, or for the first admin. It voids their earlier one, and only its hash is stored."""
     secret = secrets.token_urlsafe(32)
     user = user or people.first_admin()
-    person = Person.objects.filter(user=user, user__is_active=True)
+    person = people.everyone().filter(pk=user.pk)
     if not person.update(link_digest=digest(secret), link_expires_at=timezone.now() + LIFETIME):
-        raise ValidationError(f"{user.username} has no role. `quiesce person list` shows who has.")
+        raise ValidationError(f"{user.username} was removed. `quiesce person add` brings them back.")
     # A command need not import every page to print one link.
     return settings.QUIESCE_PUBLIC_URL + reverse("link", args=[secret], urlconf="escalations.access.urls")
 
 
-def owner(secret: str) -> User | None:
+def owner(secret: str) -> Person | None:
     """Whom the link would sign in. Looking does not spend it."""
-    person = _unspent(secret).select_related("user").first()
-    return person.user if person and person.user.is_active else None
+    return _unspent(secret).first()
 
 
-def spend(secret: str) -> User | None:
+def spend(secret: str) -> Person | None:
     user = owner(secret)
     # Of two requests that both found the link, only one changes the row.
     return user if user and _unspent(secret).update(link_digest=None, link_expires_at=None) else None
 
 
 def _unspent(secret: str) -> QuerySet[Person]:
-    return Person.objects.filter(link_digest=digest(secret), link_expires_at__gt=timezone.now())
+    return people.everyone().filter(link_digest=digest(secret), link_expires_at__gt=timezone.now())

@@ -13,7 +13,7 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from escalations.models.access import PersonRole
+from escalations.models.access import Person, PersonRole
 
 RoleName = Literal["viewer", "operator", "admin"]
 Visitor = AbstractBaseUser | AnonymousUser
@@ -21,9 +21,8 @@ View = TypeVar("View", bound=Callable[..., HttpResponseBase])
 
 
 def role_of(user: Visitor) -> str | None:
-    """None for someone who is signed out, removed, or was never given a role."""
-    person = getattr(user, "person", None)
-    return person.role if person and user.is_active else None
+    """None for someone who is signed out or removed."""
+    return user.role if isinstance(user, Person) and user.is_active else None
 
 
 def has_role(user: Visitor, least: RoleName) -> bool:

@@ -2,29 +2,31 @@
 
 import logging
 import time
+from typing import cast
 
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.forms import AuthenticationForm
-from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
+from escalations.models.access import Person
+
 from . import links
 
 logger = logging.getLogger(__name__)
 
 # Django gives a session without a backend no user, and only this one can look users up.
-BACKEND = "django.contrib.auth.backends.ModelBackend"
+BACKEND = "escalations.access.backend.PersonBackend"
 LINK_SPENT_AT = "link_spent_at"
 RESET_SECONDS = 15 * 60
 
 
-def enter(request: HttpRequest, user: User, way: str) -> None:
-    auth.login(request, user, backend=BACKEND)
+def enter(request: HttpRequest, user: Person, way: str) -> None:
+    auth.login(request, user, backend=BACKEND)  # type: ignore[arg-type]  # The stubs admit only AUTH_USER_MODEL.
     request.session.clear_expired()
     logger.info("%s signed in by %s", user.username, way)
 
@@ -46,7 +48,7 @@ class SignIn(LoginView):
         return super().get_context_data(oidc=bool(settings.QUIESCE_OIDC_ISSUER), **context)
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
-        enter(self.request, form.get_user(), "password")
+        enter(self.request, cast(Person, form.get_user()), "password")
         return HttpResponseRedirect(self.get_success_url())
 
 

@@ -4,7 +4,6 @@ from http import HTTPStatus
 from typing import Any
 
 from django.contrib import messages
-from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -18,7 +17,7 @@ from escalations import correctives, decisions
 from escalations.access import requires
 from escalations.cases.queries import tool_names
 from escalations.cases.story import CAUSES, counted
-from escalations.models.access import PersonRole
+from escalations.models.access import Person, PersonRole
 from escalations.queue import queries
 from escalations.queue.forms import BulkForm, FilterForm
 from escalations.queue.queries import BULK_ACTIONS, Filters
@@ -49,7 +48,7 @@ def show(request: HttpRequest) -> HttpResponse:
         if version == [context["version"]]:
             return HttpResponse(status=HTTPStatus.NO_CONTENT)
         return render(request, "queue/results.html", context)
-    operators = User.objects.filter(is_active=True).exclude(person__role=PersonRole.VIEWER).order_by("username")
+    operators = Person.objects.filter(is_active=True).exclude(role=PersonRole.VIEWER).order_by("username")
     people = operators.values_list("username", flat=True)[:_PEOPLE_LISTED]
     context |= {
         "tools": sorted({*tool_names(), filters.tool} - {""}),

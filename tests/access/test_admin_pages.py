@@ -4,11 +4,11 @@ import re
 
 import pytest
 from django.contrib.auth import get_user
-from django.contrib.auth.models import User
 from django.test import Client
 
 from effects.models import Token
 from escalations.access import people, role_of
+from escalations.models.access import Person
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def secret_on(page):
 
 
 def path_for(name, action):
-    return f"/people/{User.objects.get(username=name).pk}/{action}/"
+    return f"/people/{Person.objects.get(username=name).pk}/{action}/"
 
 
 @pytest.mark.parametrize("name", ["ada", "d'arcy+ops@example.com", "Åsa"])
@@ -37,7 +37,7 @@ def test_an_added_person_gets_in_by_the_link_which_is_shown_once(admin, client, 
 )
 def test_a_bad_name_is_refused_with_the_reason(admin, name, said):
     page = admin.post("/people/", {"name": name, "role": "viewer"})
-    assert (page.status_code, User.objects.count()) == (422, 1)
+    assert (page.status_code, Person.objects.count()) == (422, 1)
     assert said in page.text
     assert "<b>a" not in page.text
 
@@ -67,14 +67,6 @@ def test_a_removed_person_stays_signed_out_even_when_the_name_is_added_again(adm
 def test_an_admin_cannot_lock_themselves_out(admin, action):
     assert "Ask another admin" in admin.post(path_for("root", action), {"role": "viewer"}, follow=True).text
     assert role_of(people.named("root")) == "admin"
-
-
-def test_a_user_made_by_other_means_has_no_role_until_given_one(admin, client):
-    client.force_login(User.objects.create_superuser("stranger"), "django.contrib.auth.backends.ModelBackend")
-    assert client.get("/account/").status_code == 403
-    assert "stranger" in admin.get("/people/").text
-    admin.post(path_for("stranger", "role"), {"role": "viewer"})
-    assert client.get("/account/").status_code == 200
 
 
 def api_status(secret):

@@ -138,3 +138,11 @@ def test_without_an_issuer_there_is_no_single_sign_on(client, settings):
     settings.QUIESCE_OIDC_ISSUER = ""
     assert "single sign-on" not in client.get("/sign-in/").text
     assert client.get("/sign-in/oidc/").status_code == 404
+
+
+def test_an_applications_user_with_the_same_address_is_left_alone(attempt, settings, django_user_model):
+    settings.QUIESCE_OIDC_GROUPS = {"on-call": "operator"}
+    django_user_model.objects.create_superuser(ADA["email"], password="the application's")
+    before = list(django_user_model.objects.values())
+    assert attempt("1", {**ADA, "groups": ["on-call"]}) == (ADA["email"], "operator")
+    assert list(django_user_model.objects.values()) == before

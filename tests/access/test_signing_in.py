@@ -8,7 +8,6 @@ from threading import Barrier
 import pytest
 from axes.models import AccessAttempt
 from django.contrib.auth import get_user
-from django.contrib.auth.models import User
 from django.core import serializers
 from django.db import connection
 from django.db.models import F
@@ -43,7 +42,7 @@ def set_password(client, new, **more):
 
 
 def test_the_first_link_makes_an_admin_with_no_password_and_opens_the_queue(client):
-    assert not User.objects.exists()
+    assert not Person.objects.exists()
     assert client.post(sign_in_link()).url == "/escalations/"
     admin = get_user(client)
     assert (admin.username, role_of(admin), admin.has_usable_password()) == ("admin", "admin", False)

@@ -132,7 +132,7 @@ def test_a_backup_moves_between_the_databases_with_every_row(past, target, postg
     target.cli("restore", past.file)
     target.cli("backup", tmp_path / "again")
     before, after = contents(past.file), contents(tmp_path / "again")
-    for table in ("auth_user", "escalations_person", "effects_token", "effects_event", "escalations_attempt"):
+    for table in ("escalations_person", "effects_token", "effects_event", "escalations_attempt"):
         assert before[table] <= after[table]
     for table in ("effects_run", "effects_branch", "effects_effect"):
         finished = {row for row in before[table] if past.done.id in row}

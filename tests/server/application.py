@@ -25,6 +25,7 @@ alice = User.objects.create_user("alice", password={PASSWORD!r})
 alice.groups.add(Group.objects.create(name="admin"))
 User.objects.create(username="admin", password=alice.password, is_superuser=True, is_staff=True)
 User.objects.create(username="banned", password=alice.password, is_active=False)
+User.objects.create(username="carol", password=alice.password)
 for name in ("alice", "banned"):
     AccessAttempt.objects.create(username=name, ip_address="127.0.0.1", failures_since_start=9)
 """

@@ -11,6 +11,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from effects.server.keeping import archive, tables
+from effects.server.ownership import LEDGER_APPS
 
 
 def back_up(path: Path) -> Counter[str]:
@@ -38,7 +39,8 @@ def back_up(path: Path) -> Counter[str]:
 def _applied_migrations() -> list[tuple[str, str]]:
     """The ledger may be older than this code, as it is just before an upgrade."""
     loader = MigrationLoader(connection)
-    applied = sorted(name for name in loader.applied_migrations if name[0] in loader.migrated_apps)
+    # An application that shares the database may have migrations of its own, or a newer Django's.
+    applied = sorted(name for name in loader.applied_migrations if name[0] in LEDGER_APPS or name in loader.graph.nodes)
     if not any(app == "effects" for app, _ in applied):
         raise ValidationError("The database holds no ledger. Point --data or QUIESCE_DATABASE_URL at yours.")
     if not loader.disk_migrations.keys() >= set(applied):

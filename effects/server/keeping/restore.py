@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 from django.conf import settings
-from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.db import DataError, IntegrityError, connection, transaction
@@ -26,6 +26,7 @@ from effects.core.points import reached
 from effects.models import Clock, Run, Token, ToolControl, Worker
 from effects.server import ownership
 from effects.server.keeping import archive, keys, tables
+from escalations.models.access import Person
 from escalations.models.webhooks import Endpoint
 
 
@@ -47,6 +48,7 @@ def restore(path: Path, *, key_is_lost: bool = False) -> Restored:
         _migrate_to(header.migrations)
         _load(path, header)
         call_command("migrate", interactive=False, skip_checks=True, verbosity=0)
+        tables.empty(User)  # An older backup's people have now been copied out of it.
         lost = keys.require_right_key(key_is_lost)
         ToolControl.objects.update_or_create(name=ToolControl.EVERY_TOOL, defaults={"paused": True})
         unfinished = list(Run.objects.filter(ended_at=None).values_list("id", flat=True))
@@ -59,7 +61,7 @@ def restore(path: Path, *, key_is_lost: bool = False) -> Restored:
 
 def _require_vacant() -> None:
     present = set(connection.introspection.table_names())
-    for model in (Run, Token, Endpoint, get_user_model()):
+    for model in (Run, Token, Endpoint, Person):
         if model._meta.db_table in present and model._default_manager.exists():
             raise ValidationError(
                 f"This ledger already has {model._meta.verbose_name_plural}, and a restore never overwrites any. "
@@ -77,8 +79,8 @@ def _require_vacant() -> None:
 
 def _migrate_to(migrations: Iterable[tuple[str, str]]) -> None:
     executor = MigrationExecutor(connection)
-    last: dict[str, str | None] = dict.fromkeys(executor.loader.migrated_apps)
-    for app, name in sorted(migrations):
+    last: dict[str, str | None] = dict.fromkeys(ownership.LEDGER_APPS)
+    for app, name in sorted(each for each in migrations if each[0] in last):
         if (app, name) not in executor.loader.graph.nodes:
             raise ValidationError(f"A newer version of Quiesce made this backup ({app} {name}). Upgrade first.")
         last[app] = name
@@ -88,14 +90,19 @@ def _migrate_to(migrations: Iterable[tuple[str, str]]) -> None:
 def _load(path: Path, header: archive.Header) -> None:
     defined = tables.defined_by(header.migrations)
     for table in defined.values():
-        tables.empty(table)  # Migrating fills a few, such as Django's permissions.
+        tables.empty(table)  # A ledger that was only started has a few rows, such as its tools.
+    # Older backups hold all of Django's tables, with any rows of an application that shared them.
+    skipped = ownership.library_tables() - defined.keys()
     try:
         for rows in archive.read(path):
+            if rows.table in skipped:
+                continue
             if rows.columns != tables.columns(defined[rows.table]):
                 raise ValidationError(f"The columns of {rows.table} in {path} are not those of its version of Quiesce.")
             tables.load(rows)
         for name, last in header.last_ids.items():
-            tables.continue_after(defined[name], last)
+            if name not in skipped:
+                tables.continue_after(defined[name], last)
         connection.check_constraints()
     except (msgspec.DecodeError, KeyError, DataError, IntegrityError) as error:
         cause = str(error).splitlines()[0]

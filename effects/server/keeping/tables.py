@@ -9,11 +9,14 @@ from django.db.models import DateTimeField, Model
 from django.db.models.fields import AutoFieldMixin
 
 from effects.server.keeping.archive import Rows
+from effects.server.ownership import LEDGER_APPS
 
 Table = type[Model]
 
 # Who was signed in and which workers were alive will no longer be true.
-_LEFT_OUT = frozenset({"django_session", "effects_worker"})
+_LEFT_OUT = frozenset({"escalations_session", "effects_worker"})
+# An older ledger keeps its people's names and passwords here, perhaps among an application's users.
+DJANGO_USERS = "auth_user"
 _ROWS_A_LINE = 200
 
 quote = connection.ops.quote_name
@@ -27,8 +30,11 @@ def allow_pauses() -> None:
 
 
 def defined_by(migrations: Iterable[tuple[str, str]]) -> dict[str, Table]:
-    state = MigrationLoader(None).project_state(list(migrations))
-    models = state.apps.get_models(include_auto_created=True)
+    """The ledger's own tables, and those that they refer to."""
+    state = MigrationLoader(None).project_state([name for name in migrations if name[0] in LEDGER_APPS])
+    own = [model for model in state.apps.get_models(include_auto_created=True) if model._meta.app_label in LEDGER_APPS]
+    related = [field.related_model for model in own for field in model._meta.concrete_fields]
+    models = [*own, *(model for model in related if isinstance(model, type))]
     kept = (model for model in models if model._meta.managed and not model._meta.proxy)
     return {model._meta.db_table: model for model in kept if model._meta.db_table not in _LEFT_OUT}
 
@@ -40,8 +46,9 @@ def columns(table: Table) -> list[str]:
 def dump(table: Table) -> Iterator[Rows]:
     name, fields, names = table._meta.db_table, table._meta.concrete_fields, columns(table)
     times = [place for place, field in enumerate(fields) if isinstance(field, DateTimeField)]
+    ours = "WHERE id IN (SELECT user_id FROM escalations_person)" if name == DJANGO_USERS else ""
     with connection.chunked_cursor() as cursor:
-        cursor.execute(f"SELECT {', '.join(map(quote, names))} FROM {quote(name)}")
+        cursor.execute(f"SELECT {', '.join(map(quote, names))} FROM {quote(name)} {ours}")
         while values := list(map(list, cursor.fetchmany(_ROWS_A_LINE))):
             for row in values:
                 for place in times:

@@ -11,7 +11,6 @@ from . import base
 from .environment import checked, encrypted_or_local, roles_by_group
 
 INSTALLED_APPS = [
-    *base.INSTALLED_APPS,
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -19,6 +18,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "axes",
     "django_htmx",
+    *base.INSTALLED_APPS,  # Last, since `escalations` disconnects signals of the others.
 ]
 
 MIDDLEWARE = [
@@ -75,11 +75,12 @@ SESSION_COOKIE_NAME = f"{_prefix}quiesce{_port}_session"
 CSRF_COOKIE_NAME = f"{_prefix}quiesce{_port}_csrf"
 CSRF_COOKIE_HTTPONLY = True
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+SESSION_ENGINE = "escalations.access.sessions"
 SESSION_COOKIE_AGE = 12 * 3600
 
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "/escalations/"
-AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "escalations.access.backend.PersonBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
@@ -89,6 +90,8 @@ AUTH_PASSWORD_VALIDATORS = [
 
 # Behind a proxy everyone has one address, and locking that would let one person's typing shut out the rest.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_USERNAME_CALLABLE = "escalations.access.lockouts.counted_name"
+AXES_HANDLER = "escalations.access.lockouts.Handler"
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
