@@ -6,7 +6,6 @@ from itertools import accumulate
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -16,6 +15,7 @@ from prometheus_client.registry import Collector
 from effects.api.auth import Bearer
 from effects.core.words import ENDINGS
 from effects.models import Role
+from effects.store import uptime
 from escalations.overview import present, tallies
 from escalations.overview.figures import UNDO_BOUNDS
 from escalations.overview.workforce import Workforce
@@ -62,7 +62,7 @@ def _filled(
 
 
 def _age(since: datetime | None) -> float:
-    return max((timezone.now() - since).total_seconds(), 0) if since else 0
+    return max((uptime.now() - since).total_seconds(), 0) if since else 0
 
 
 def _counters() -> Iterator[Metric]:

@@ -20,7 +20,7 @@ def snapshot(batch: Batch, book: Book, command: Snapshot) -> Answer:
     if not steps.is_current(effect, command.attempt) or effect.step is not Step.ISSUE or effect.overdue:
         raise LedgerUnavailable(f"{effect.tool} was not called: its grant ran out while its snapshot was taken.")
     redaction.put(book, effect, "before", command.before)
-    book.run.payload_size += len(command.before.json)
+    book.run.payload_size += command.before.size
     steps.renew_grant(batch, book, effect)
     return DONE
 
@@ -70,7 +70,7 @@ def landed(batch: Batch, book: Book, effect: Effect, result: Payload | None) -> 
         effect.error = f"the result was not stored: the run has passed {limits.RUN_PAYLOAD_BYTES:,} bytes"
     elif result is not None:
         redaction.put(book, effect, "result", result)
-        book.run.payload_size += len(result.json)
+        book.run.payload_size += result.size
     book.save(effect)
     if not news:
         return

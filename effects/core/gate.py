@@ -80,7 +80,8 @@ def record_read(batch: Batch, book: Book, look: Looked) -> Answer:
     if len(book.reads_of[branch.id]) >= limits.READS:
         branches.lose(batch, book, branch, Loss.FAILED)  # It has planned on a read that can never be judged.
         raise InvalidRequest(f"A branch can make at most {limits.READS:,} keyed reads, so {branch.name} is closed.")
-    began_at = min(max(look.began_at, book.run.opened_at), batch.now)
+    # A start in the future says nothing of when the read began.
+    began_at = max(look.began_at if look.began_at <= batch.now else 0, book.run.opened_at)
     book.save(
         Read(
             id=look.id,
@@ -272,7 +273,7 @@ def _new_effect(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode
         if allowed is not None and used >= allowed:
             batch.emit(book, "budget.refused", branch.id, {"budget": budget, "tool": call.tool})
             raise EffectBudgetExceeded(f"{call.tool} was not called: the budget {budget}={allowed} is used up.")
-    if run.payload_size + len(call.args.json) > limits.RUN_PAYLOAD_BYTES:
+    if run.payload_size + call.args.size > limits.RUN_PAYLOAD_BYTES:
         raise InvalidRequest(
             f"{call.tool} was not called: the run's arguments and results would pass the limit of "
             f"{limits.RUN_PAYLOAD_BYTES:,} bytes. Pass references to large values, or split the work into several runs."
@@ -295,7 +296,7 @@ def _new_effect(batch: Batch, book: Book, branch: Branch, call: Call, mode: Mode
         created_at=batch.now,
     )
     redaction.put(book, effect, "args", call.args)
-    run.payload_size += len(effect.args)
+    run.payload_size += call.args.size
     evidence.count_against_budgets(book, effect, 1)
     return effect
 

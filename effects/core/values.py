@@ -39,6 +39,11 @@ class Payload(Struct, frozen=True, omit_defaults=True):
     unmasked: str | None = None
     """The whole value when `json` has redacted parts. Stored encrypted."""
 
+    @property
+    def size(self) -> int:
+        """What it counts for in its run. Redacting a value does not make it smaller."""
+        return max(len(self.json), len(self.unmasked or ""))
+
     def __post_init__(self) -> None:
         _require_storable(self.json)
         if self.unmasked is not None:

@@ -44,7 +44,9 @@ class Part:
 
     def start(self) -> None:
         self._guard = subprocess.Popen(GUARD, stdin=subprocess.PIPE, process_group=0)
-        self._process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, process_group=self._guard.pid)
+        # With an arena for each thread, glibc would keep a large run's memory once for each thread that loaded it.
+        env = {"MALLOC_ARENA_MAX": "1", **os.environ}
+        self._process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, env=env, process_group=self._guard.pid)
         self._started_at, self._restart_at = time.monotonic(), None
 
     def terminate(self) -> None:

@@ -18,7 +18,7 @@ _payloads_of = attrgetter(*PAYLOADS)
 
 @dataclass(slots=True)
 class _Payloads:
-    """One book's. A run's `payload_size` counts only the masked characters of some of them."""
+    """One book's. A run's `payload_size` counts only some of them."""
 
     on_disk: dict[tuple[str, str], object] = field(default_factory=dict)  # The large ones, by effect and column.
     sizes: dict[str, int] = field(default_factory=dict)  # By effect.

@@ -26,8 +26,11 @@ SESSION = """
     SET jit = off;
     SET plan_cache_mode = force_generic_plan;
     SET idle_in_transaction_session_timeout = '10s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
 """
-"""A plan made while a table was small must still hold when it is large, and a paused process must lose its locks."""
+"""A plan made while a table was small must still hold when it is large, and a paused process must lose its locks.
+A record must be on disk before its call starts, whatever the server's default.
+"""
 
 _MOST_KEY_LOCKS = 256  # They share a table of fixed size, so a larger batch locks all keys at once.
 _KEY_LOCKS, _ALL_KEYS_LOCK = 0x71756965, 0x71756966

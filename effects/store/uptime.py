@@ -1,5 +1,7 @@
 """The uptime clock. Time in which no web process was listening counts against nobody's deadline or heartbeat."""
 
+from datetime import UTC, datetime
+
 from django.conf import settings
 
 from effects.models import Clock
@@ -13,6 +15,10 @@ _MISSED_TICKS = 3
 def database_time() -> float:
     """No later than the ledger's time, and close to it. Compare stored times with this, not with the system's."""
     return clock.recent() or using(clock.read).now
+
+
+def now() -> datetime:
+    return datetime.fromtimestamp(database_time(), UTC)
 
 
 def tick_seconds() -> float:

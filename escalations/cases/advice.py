@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from django.utils import timezone
-
 from effects.core.words import Action, Cause, Fate, Finding, Mode, Outcome, Step
 from effects.models import Effect, Escalation
+from effects.store import uptime
 from escalations import correctives
 from escalations.cases.queries import CALLS_SHOWN, case_of_corrective
 
@@ -189,7 +188,7 @@ class Adviser:
                 "Look at the process",
                 f"The attempt is still running on {effect.actor}, and may yet land. If that process is stuck, stop it.",
             )
-        if effect.outcome == Outcome.ISSUED_UNKNOWN and effect.settles_at > timezone.now():
+        if effect.outcome == Outcome.ISSUED_UNKNOWN and effect.settles_at > uptime.now():
             why = "Until its settle window ends, nothing proves that it did not."
             return Advice("Wait: it may still land", why, until=effect.settles_at)
         if case.working:

@@ -1,6 +1,5 @@
 """The overview's figures over time, and their bars."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
+from effects.store import uptime
 from escalations.cases.story import counted
 from escalations.models.insight import Tally
 from escalations.overview.figures import DAY, HOUR, MINUTE, Figures
@@ -87,7 +87,7 @@ class Trends(NamedTuple):
 
 
 def trends(period: Period, oldest_open: datetime | None) -> Trends:
-    now, width = time.time(), period.width
+    now, width = uptime.database_time(), period.width
     starts = [(int(now // width) - back) * width for back in reversed(range(period.bars))]
     stored = dict(Tally.objects.filter(width=width, start__gte=starts[0]).values_list("start", "figures"))
     spans = [Figures.parse(stored.get(start, "{}")) for start in starts]

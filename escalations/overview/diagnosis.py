@@ -1,16 +1,15 @@
 """What `quiesce doctor` examines once the database answers. Each finding that is not fine says what to do."""
 
 import shutil
-import time
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from django.conf import settings
 from django.db import connection
-from django.utils import timezone
 
 from effects.models import Clock
+from effects.store import uptime
 from escalations.overview import present, tallies
 from escalations.overview.following import rows
 from escalations.overview.workforce import Workforce
@@ -39,10 +38,8 @@ def examine() -> Iterator[Finding]:
 def _database() -> Iterator[tuple[Level, str]]:
     if connection.vendor == "postgresql":
         yield "ok", "PostgreSQL answers, and has this version's tables."
-        for [name] in rows(
-            "SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
-        ):
-            yield "warning", f"{name} is off, so a crash can lose the record of a call that was made. Turn it on."
+        if rows("SHOW fsync") == [("off",)]:
+            yield "warning", "fsync is off, so a crash can lose the record of a call that was made. Turn it on."
         return
     free = shutil.disk_usage(settings.QUIESCE_DATA).free
     yield "ok", f"SQLite, in {settings.QUIESCE_DATA}, has this version's tables."
@@ -52,7 +49,7 @@ def _database() -> Iterator[tuple[Level, str]]:
 
 def _sweeper() -> Iterator[tuple[Level, str]]:
     heard_at = Clock.objects.values_list("listening_at", flat=True).first()
-    if heard_at and time.time() - heard_at < _SWEEPER_SILENCE:
+    if heard_at and uptime.database_time() - heard_at < _SWEEPER_SILENCE:
         yield "ok", "A web process is keeping time."
     else:
         yield "problem", "No web process is running, so calls are refused. Start `quiesce up` or `quiesce serve`."
@@ -70,7 +67,7 @@ def _workers() -> Iterator[tuple[Level, str]]:
         clash = f"Workers declare different tools under one name and version: {' and '.join(signatures)}"
         yield "problem", f"{clash}. Give one another name=, or a higher version."
     for tool in workforce.tools():
-        waited = timezone.now() - tool.backlog.since if tool.backlog else timedelta()
+        waited = uptime.now() - tool.backlog.since if tool.backlog else timedelta()
         if tool.control.paused:
             yield "warning", f"{tool.name} is paused. Resume it on the overview."
         elif tool.backlog and tool.unserved:
@@ -84,7 +81,7 @@ def _workers() -> Iterator[tuple[Level, str]]:
 def _escalations() -> Iterator[tuple[Level, str]]:
     size, oldest = present.queue()
     if oldest:
-        age = elapsed((timezone.now() - oldest).total_seconds())
+        age = elapsed((uptime.now() - oldest).total_seconds())
         yield "warning", f"{size:,} open, the oldest for {age}. Decide at {settings.QUIESCE_PUBLIC_URL}/escalations/"
     else:
         yield "ok", "None is open."
@@ -101,6 +98,6 @@ def _webhooks() -> Iterator[tuple[Level, str]]:
 
 
 def _figures() -> Iterator[tuple[Level, str]]:
-    if (since := tallies.reader.unread_since()) and (lag := timezone.now() - since) > _LATE:
+    if (since := tallies.reader.unread_since()) and (lag := uptime.now() - since) > _LATE:
         behind = elapsed(lag.total_seconds())
         yield "warning", f"Charts and counters are {behind} behind. They catch up while a web process runs."

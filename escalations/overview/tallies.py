@@ -1,7 +1,6 @@
 """Counting events into tallies by the minute, hour and day. The database does the grouping."""
 
 import json
-import time
 from collections import defaultdict
 from typing import Any
 
@@ -10,6 +9,7 @@ from django.db import connection
 from django.db.models import Max, Q
 
 from effects.core.words import Fate, Finding, Outcome, Step
+from effects.store import uptime
 from escalations.models.insight import Contention, Tally
 from escalations.overview.figures import ALL_TIME, KEPT_FOR, MINUTE, UNDO_BOUNDS, Figures
 from escalations.overview.following import IN_SPAN, Reader, Save, Span, events_with, rows
@@ -116,7 +116,7 @@ def _read(span: Span, state: dict[str, Any]) -> Save:
     _count_effects(span, minutes, total)
     contentions = _count_the_rest(span, minutes)
 
-    now = time.time()
+    now = uptime.database_time()
     news: defaultdict[tuple[int, int], Figures] = defaultdict(Figures, {(ALL_TIME, 0): total})
     for minute, figures in minutes.items():
         at = minute * MINUTE

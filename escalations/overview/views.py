@@ -8,12 +8,12 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from effects import jobs
 from effects.core import limits
 from effects.models import ToolControl
+from effects.store import uptime
 from effects.store.connecting import taking_turns
 from escalations.access import requires
 from escalations.overview import charts, present, tallies
@@ -46,7 +46,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "period": period,
         "charts": trends.charts,
         "idle": not trends.total.runs,
-        "counted_until": unread_since if unread_since and timezone.now() - unread_since > _NOTICEABLE_LAG else None,
+        "counted_until": unread_since if unread_since and uptime.now() - unread_since > _NOTICEABLE_LAG else None,
         "queue": queue,
         "under_way": sum(present.runs_under_way().values()),
         "refusals": [(*name.split(" ", 1), count) for name, count in refusals],

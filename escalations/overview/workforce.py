@@ -1,6 +1,5 @@
 """Who can run a tool's steps, what holds them back, and what is waiting for them."""
 
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 from effects.core.dispatch import Offer
 from effects.models import Tool, ToolControl, Worker
+from effects.store import uptime
 from escalations.overview.following import rows
 
 # Hops from tool to tool along the index `effect_work`, so that its cost does not grow with the backlog.
@@ -107,7 +107,7 @@ class Workforce:
     def tools(self) -> list[ToolState]:
         backlogs = {
             tool: Backlog(version, signature, run_id, datetime.fromtimestamp(due_at, UTC))
-            for tool, version, signature, run_id, due_at in rows(_OLDEST_DUE, [time.time()])
+            for tool, version, signature, run_id, due_at in rows(_OLDEST_DUE, [uptime.database_time()])
         }
         names = {*Tool.objects.values_list("name", flat=True), *self.versions, *self.controls, *backlogs}
         unserved = {tool: self._unserved(tool, due.version, due.signature) for tool, due in backlogs.items()}

@@ -1,6 +1,5 @@
 """A run as lanes over time. A small run has a row for each effect; a large one has each lane's effects merged."""
 
-import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from django.utils.safestring import SafeString
 
 from effects.core.words import BranchStatus, Fate, Outcome
 from effects.models import Branch, Compensation, Event, Run
+from effects.store import uptime
 from escalations.runs.states import TONES, effects_of
 from escalations.runs.timeline import Timeline
 
@@ -87,7 +87,11 @@ def draw(run: Run, branches: list[Branch]) -> Picture:
     marks, states = _marks(run, branches)
     lives = {b.id: (b.opened_at.timestamp(), b.closed_at and b.closed_at.timestamp()) for b in branches}
     decided_at = run.decided_at and run.decided_at.timestamp()
-    moments = [run.opened_at.timestamp(), decided_at, run.ended_at.timestamp() if run.ended_at else time.time()]
+    moments = [
+        run.opened_at.timestamp(),
+        decided_at,
+        run.ended_at.timestamp() if run.ended_at else uptime.database_time(),
+    ]
     moments += (at for life in lives.values() for at in life)
     moments += (at for lane in marks.values() for mark in lane for span in mark.spans for at in span[1:])
     timeline = Timeline(at for at in moments if at)

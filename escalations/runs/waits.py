@@ -6,11 +6,11 @@ from datetime import datetime
 
 from django.db.models import Count, Min, OuterRef, Subquery
 from django.urls import reverse
-from django.utils import timezone
 
 from effects.core.leases import FOREVER
 from effects.core.words import EscalationStatus, LeaseStatus, Step
 from effects.models import Effect, Escalation, Lease, Run
+from effects.store import uptime
 from escalations.cases.story import CAUSES, counted
 from escalations.overview.workforce import Workforce
 
@@ -92,7 +92,7 @@ def _for_steps(run: Run) -> Iterator[Wait]:
             yield Wait("call", f"{work} in flight{where}.", group["started"])
         elif obstacle := workforce.obstacle(tool, group["version"], group["signature"]):
             yield Wait("tool", f"{work} cannot start: {obstacle}.", due, tools, blocked=True)
-        elif due > timezone.now():
+        elif due > uptime.now():
             yield Wait("retry", f"{work} will be tried again.", due)
         else:
             cap = workforce.cap(tool)

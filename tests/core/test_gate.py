@@ -2,8 +2,19 @@
 
 import pytest
 
-from effects import BranchClosed, DuplicateEffect, EffectBudgetExceeded, LedgerUnavailable, OutcomeUnknown
+from effects import (
+    BranchClosed,
+    DuplicateEffect,
+    EffectBudgetExceeded,
+    InvalidRequest,
+    LedgerUnavailable,
+    OutcomeUnknown,
+    StaleRead,
+)
+from effects.core import commands as c
+from effects.core import limits, masking
 from effects.core.answers import Pending
+from effects.core.rows import Traits
 from effects.core.words import Outcome
 
 from .stage import HEARTBEAT_TIMEOUT, cancel, hold, notify, refund, reserve, tool, wire
@@ -193,3 +204,27 @@ def test_a_narrower_budget_refuses_only_what_it_counts(stage, budget, still_allo
     with pytest.raises(EffectBudgetExceeded, match=budget):
         a.ask(refund("order:2"))
     assert b.call(still_allowed).verdict == "granted"
+
+
+def test_redacted_arguments_count_in_full_towards_a_runs_size(stage, run, monkeypatch):
+    monkeypatch.setattr(limits, "RUN_PAYLOAD_BYTES", 1500)
+    branch, args = run.branch("a"), masking.payload({"scan": "x" * 1000}, ["scan"])
+
+    def upload(name):
+        stage.send(c.Call(run.id, branch.id, f"{run.id}-{name}", "upload", 1, Traits(), [name], name, args))
+
+    upload("first")
+    with pytest.raises(InvalidRequest, match="would pass the limit"):
+        upload("second")
+
+
+def test_a_read_that_claims_to_begin_in_the_future_is_judged_from_the_runs_start(stage, run):
+    a, b = run.branches("ab")
+    a.call(reserve("slot:7"))
+    a.prune()
+    stage.work()
+
+    b.read("slot:7", began_at=stage.now + 3600)
+
+    with pytest.raises(StaleRead):
+        b.select()

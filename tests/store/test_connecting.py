@@ -1,4 +1,4 @@
-"""A kept connection that has gone read-only is replaced, whichever code finds that out."""
+"""A kept connection that has gone read-only is replaced, whichever code finds that out. A new one is durable."""
 
 import pytest
 from django.db import InternalError, close_old_connections, connection, transaction
@@ -31,3 +31,11 @@ def test_a_page_or_a_chore_fails_once():
     close_old_connections()
     ToolControl.objects.create(name="second")
     assert ToolControl.objects.get().name == "second"
+
+
+def test_commits_wait_for_the_disk_although_the_databases_default_says_otherwise(monkeypatch):
+    connection.close()
+    monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT setting, reset_val FROM pg_settings WHERE name = 'synchronous_commit'")
+        assert cursor.fetchone() == ("on", "off")

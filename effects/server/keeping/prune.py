@@ -13,6 +13,7 @@ from effects.core.points import reached
 from effects.core.values import KEYED_RUN_PREFIX, series_of
 from effects.core.words import EscalationStatus, Outcome, Status, UndoStatus
 from effects.models import Branch, Compensation, Effect, Escalation, Event, Lease, Read, Run
+from effects.store import uptime
 from effects.store.connecting import taking_turns
 from escalations.models.decisions import Claim, Decision, Note
 from escalations.models.webhooks import Delivery, Endpoint
@@ -32,7 +33,7 @@ class Pruned(NamedTuple):
 
 def prune(older_than: timedelta, *, unreported: bool = False, dry_run: bool = False) -> Pruned:
     """With `unreported`, a caller that has been silent for so long is trusted to stay silent."""
-    now = time.time()
+    now = uptime.database_time()
     cutoff = now - older_than.total_seconds()
     holds = _holds(now)
     if unreported:
