@@ -1,6 +1,7 @@
 """Keeps child processes running, and makes sure that none outlives its parent."""
 
 import logging
+import os
 import signal
 import subprocess
 import time
