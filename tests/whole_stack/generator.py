@@ -13,6 +13,8 @@ STYLES = (*RACES, "one by one", "threads", "tasks", "generators", "generators th
 CONTEXTS = ("copied", "entered again", "lost")
 REACTIONS = ("go on", "go on", "raise", "retry", "look", "look")
 STEPS = (p.Look, p.TimeOut, p.Together, p.InThread, p.InProcess, p.RetriedTask, p.NestedRun, p.Sleep)
+OFTEN_HARMLESS = ("is hidden from checks",) * 3 + ("is overwritten", "times out after acting")
+"""These matter only to a call that is eager and ends up stray, so they are drawn more often."""
 
 
 def generate(seed):
@@ -25,7 +27,7 @@ class _Generator(random.Random):
         self.number = seed
         self.things = [f"{seed}:{letter}" for letter in "abcde"[: self.randint(1, 5)]]
         self.tools = self.some(list(TOOLS), 3) + self.some(["book", "abook", "sign_up", "refund"], 3)
-        self.services = self.some(SERVICES, 2)
+        self.services = self.some(SERVICES + OFTEN_HARMLESS, 2)
         self.rows = self.some(ROWS, 3)
         self.kinds = self.some(STEPS, 3)
         self.numbers = itertools.count(1)

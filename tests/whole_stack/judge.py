@@ -30,7 +30,7 @@ def judge(program, world, endings):
     for crash in world.events("crashed"):
         yield Violation("crash", f"Delivery {crash.delivery} got an error that is no refusal:\n{crash.error}")
     if world.events("finished", hung=True):
-        yield Violation("stuck", "An agent never finished.")
+        yield Violation("stuck", "An agent never finished. agents.log says where it was.")
     elif len({e.delivery for e in world.events("exited", "killed")}) < sum(len(r.deliveries) for r in program.requests):
         yield Violation("crash", "An agent's process failed. See agents.log.")
 
@@ -48,9 +48,11 @@ def _request(name, world, endings):
     for ending in committed:
         wanted |= _wanted(world, ending)
         yield from _winner(world, ending, standing)
+    hidden = {entry.intention for entry in unlisted if entry.service == "is hidden from checks"}
     for meant, count in Counter(entry.intention for entry in unlisted if not _undetectable(world, entry)).items():
         if meant not in wanted:
-            yield Violation("orphan", f"{meant} stands, and is neither a winner's nor listed as left over.")
+            kind = "hidden orphan" if meant in hidden else "orphan"
+            yield Violation(kind, f"{meant} stands, and is neither a winner's nor listed as left over.")
         elif count > 1:
             yield Violation("doubled", f"{meant} stands {count} times.")
 

@@ -2,7 +2,7 @@
 
 from tests.whole_stack import generator, http_faults, sql_faults, tools, values
 
-REFUSED_VALUES = {"tuple with no hint", "enum with no hint", "private attribute"}
+REFUSED_VALUES = {"enum with no hint", "private attribute"}
 """A worker could not be given these as they are."""
 
 REQUIRED = frozenset(

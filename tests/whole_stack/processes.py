@@ -3,6 +3,7 @@
 They are forked from one that has imported everything and has no threads, which is quick and leaves no lock held.
 """
 
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -51,27 +52,44 @@ def play(seed):
                 running[process] = request
         time.sleep(0.02)
         running = {process: request for process, request in running.items() if process.is_alive()}
-    _kill_deliveries()
+    if running:
+        _signal_deliveries(signal.SIGUSR1)  # They log where each thread is.
+        time.sleep(1)
+        _signal_deliveries(signal.SIGKILL)
     World(seed).note("finished", hung=bool(running))
 
 
-def _kill_deliveries():
+def _signal_deliveries(number):
     for process in multiprocessing.active_children():
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(process.pid, number)
 
 
 def _stop(*_):
-    _kill_deliveries()
+    _signal_deliveries(signal.SIGKILL)
     os._exit(1)
 
 
-def main():
-    for tool in (*tools.TOOLS.values(), *tools.READS.values()):
-        assert tool.codecs  # Built once here, and not in every process.
+def _warm_up():
+    """Do what is done on first use. It would be slow in every process, and a fork in the middle of it can hang."""
+    for tool in tools.READS.values():
+        tool.codecs.args.as_hinted({"thing": "0:a"})
+    for tool in tools.TOOLS.values():
+        assert tool.declaration
         assert tool.traits
-    for name in values.HINTS:
-        values.validator(name)
+        call = tool.by_name(("0:a", "r", 0), {})
+        for make in values.VALUES.values():
+            arguments = make("a secret", "a password")
+            values.unprotected(arguments)
+            with suppress(SpeculativeEffectViolation):
+                tool.codecs.args.digest(tool.codecs.args.encode(call | arguments).values, None)
+        result = tools.result_of(call | {"tool": tool.name}, "ref")
+        tool.codecs.result.decode(tool.codecs.result.encode(result, ()).json)
+
+
+def main():
+    _warm_up()
+    faulthandler.register(signal.SIGUSR1)
     with ProcessPoolExecutor(AT_ONCE, FORK, signal.signal, (signal.SIGTERM, _stop)) as players:
         for seed in sys.stdin:
             players.submit(play, int(seed)).add_done_callback(Future.result)  # It logs an exception.

@@ -54,10 +54,14 @@ FAULTS = {
     ),
     "a lazy result counts as done": Fault("missing", [Edit("effects.client.finishing", "if unfinished:", "if False:")]),
     "a validator runs twice": Fault(
-        "arguments", [Edit("effects.client.encoding", "if not hint.validators:", "if True:")]
+        "arguments",
+        [
+            Edit("effects.client.hints", "if not self.validators:", "if True:"),
+            Edit("effects.client.encoding", "hint.is_plain and type(value)", "type(value)"),
+        ],
     ),
     "a stray that no check finds is written off": Fault(
-        "orphan", [Edit("effects.core.findings", "effect.traits.may_vanish", "True")]
+        "hidden orphan", [Edit("effects.core.findings", "effect.traits.may_vanish", "True")]
     ),
     "a call that the winner saw land is undone": Fault(
         "missing", [Edit("effects.core.branches", "unanswered.relied_on(book, branch)", "()")]

@@ -34,6 +34,11 @@ CASES = {
     "a correct race": (CORRECT, [COMMITTED], set()),
     "a listed leftover": ([WINNERS, TOLD, LOSERS], [PARTIAL], set()),
     "a loser's call stays": ([WINNERS, TOLD, LOSERS], [COMMITTED], {"orphan"}),
+    "a call that no check finds stays": (
+        [landed("run-a", "table 7", service="is hidden from checks"), TOLD],
+        [ABORTED],
+        {"hidden orphan"},
+    ),
     "a committed run lists it": ([WINNERS, TOLD, LOSERS], [PARTIAL._replace(status="committed")], {"orphan"}),
     "an aborted run leaves a call": ([WINNERS, TOLD], [ABORTED], {"orphan"}),
     "the winner's call is not made": ([TOLD], [COMMITTED], {"missing"}),

@@ -48,7 +48,7 @@ def _contact(args):
     return world, meant, service
 
 
-def _result(args, ref):
+def result_of(args, ref):
     match RESULTS[args["tool"]]:
         case values.Login:
             return values.Login(ref, f"{values.secret_of(seed_of(args['thing']))}password{args['number']}")
@@ -69,7 +69,7 @@ def _serve(args):
     complaint = f"about {values_among(args)}"  # Errors often quote their input, secrets and all.
 
     def act():
-        result = _result(args, ref)
+        result = result_of(args, ref)
         if args["tool"] == "charge" and world.events("landed", ref=ref):
             return result
         world.note(
@@ -161,7 +161,7 @@ def _check(name, e):
     for entry in World.of(e.args["thing"]).visible():
         if entry.ref == e.id and entry.service != "is hidden from checks":
             found = Changed if entry.service == "is overwritten" else Present
-            return found(_result(e.args | {"tool": name}, e.id))
+            return found(result_of(e.args | {"tool": name}, e.id))
     return Absent()
 
 
