@@ -13,6 +13,8 @@ class Ending(NamedTuple):
     winner: str | None
     winner_committed: bool
     leftovers: frozenset
+    undone: frozenset = frozenset()
+    """What the ledger says it undid. It only names a violation, and excuses none."""
 
 
 class Violation(NamedTuple):
@@ -48,10 +50,11 @@ def _request(name, world, endings):
     for ending in committed:
         wanted |= _wanted(world, ending)
         yield from _winner(world, ending, standing)
-    hidden = {entry.intention for entry in unlisted if entry.service == "is hidden from checks"}
+    said_undone = [entry for entry in unlisted if any(entry.ref in ending.undone for ending in endings)]
+    hidden = {entry.intention for entry in said_undone if entry.service == "is hidden from checks"}
     for meant, count in Counter(entry.intention for entry in unlisted if not _undetectable(world, entry)).items():
         if meant not in wanted:
-            kind = "hidden orphan" if meant in hidden else "orphan"
+            kind = "unseen undo" if meant in hidden else "orphan"
             yield Violation(kind, f"{meant} stands, and is neither a winner's nor listed as left over.")
         elif count > 1:
             yield Violation("doubled", f"{meant} stands {count} times.")

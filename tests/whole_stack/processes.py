@@ -32,11 +32,19 @@ def deliver(program, request, number):
         for thread in threading.enumerate():
             if thread.name.startswith("quiesce-") and not thread.daemon:
                 thread.join()  # A race's losers go on after it has returned.
-    # A forked process runs no exit handlers, so this sends what the client still has queued.
-    agent.process_pool().shutdown()
-    with suppress(SpeculativeEffectViolation):
-        agent.shared_ledger(delivery.patience).get("0" * 16)
+    if agent.process_pool.cache_info().currsize:
+        with agent.process_pool() as pool:
+            pool.submit(_live_until_reported, delivery.patience).result()
+    _live_until_reported(delivery.patience)
     World(program.seed).note("exited", delivery=name)
+
+
+def _live_until_reported(patience):
+    """As a long-lived agent does. Only those that are killed take an outcome with them."""
+    channel = agent.shared_ledger(patience).channel
+    channel.flush()
+    while channel.unreported():
+        time.sleep(0.05)
 
 
 def play(seed):

@@ -61,7 +61,7 @@ FAULTS = {
         ],
     ),
     "a stray that no check finds is written off": Fault(
-        "hidden orphan", [Edit("effects.core.findings", "effect.traits.may_vanish", "True")]
+        "orphan", [Edit("effects.core.findings", "effect.traits.may_vanish", "True")]
     ),
     "a call that the winner saw land is undone": Fault(
         "missing", [Edit("effects.core.branches", "unanswered.relied_on(book, branch)", "()")]

@@ -108,7 +108,8 @@ class _Runner:
         view = eventually(partial(self.deployment.api, "GET", f"/runs/{run_id}"))
         self.look_for_secrets("the API's view of the run", json.dumps(view))
         request, leftovers = view["name"].split()[1], frozenset(left.id for left in result.leftovers)
-        return Ending(run_id, request, result.status, result.winner, result.winner_committed, leftovers)
+        undone = frozenset(effect["id"] for effect in view["effects"] if effect["fate"] == "undone")
+        return Ending(run_id, request, result.status, result.winner, result.winner_committed, leftovers, undone)
 
     def _judge(self, seed, endings):
         world = World(seed, self.worlds)

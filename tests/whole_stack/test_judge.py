@@ -37,7 +37,12 @@ CASES = {
     "a call that no check finds stays": (
         [landed("run-a", "table 7", service="is hidden from checks"), TOLD],
         [ABORTED],
-        {"hidden orphan"},
+        {"orphan"},
+    ),
+    "it is said to be undone": (
+        [landed("run-a", "table 7", service="is hidden from checks"), TOLD],
+        [ABORTED._replace(undone=frozenset({"run-a"}))],
+        {"unseen undo"},
     ),
     "a committed run lists it": ([WINNERS, TOLD, LOSERS], [PARTIAL._replace(status="committed")], {"orphan"}),
     "an aborted run leaves a call": ([WINNERS, TOLD], [ABORTED], {"orphan"}),

@@ -6,7 +6,7 @@ from tests.whole_stack.occurrences import REQUIRED
 from tests.whole_stack.runner import play
 
 FEWEST, MOST = 120, 1500
-KNOWN = {"hidden orphan"}
+KNOWN = {"unseen undo"}
 """A stray that its check cannot see counts as undone if a worker is lost after claiming its undo."""
 
 
