@@ -3,12 +3,15 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from msgspec.structs import replace
+
 from effects.client import context, flows
 from effects.client.flows import Flow
 from effects.client.replay import Step
 from effects.client.reply import Reply
-from effects.core.commands import Command, Prune, Rollback
+from effects.core.commands import Command, Looked, Prune, Rollback
 from effects.core.errors import SpeculativeEffectViolation
+from effects.core.values import new_id
 
 if TYPE_CHECKING:
     from effects.client.run import Run
@@ -39,6 +42,8 @@ class Branch:
         """Its id, before the ledger need have heard of it."""
         self.channel = run.channel
         self.calls, self.reads = InFlight(), InFlight()
+        self.streams: list[Looked] = []
+        """Reads that returned an iterator, and so may go on reading until the block is left."""
         self._forked = forked
         self._last_told: Reply | None = None
 
@@ -92,8 +97,15 @@ class Branch:
         """Send something that follows behind the caller, and is kept until it gets through."""
         self._last_told = self.channel.ask(command, kept=True)
 
+    def end_streams(self) -> None:
+        streams, self.streams = self.streams, []
+        for read in streams:
+            self.tell(replace(read, id=new_id(read.run)))
+
     def _leave(self) -> Flow[None]:
         context.leave(self)
+        if context.current_branch() is not self:
+            self.end_streams()
         if self._last_told and not self._last_told.settled:
             with suppress(SpeculativeEffectViolation):
                 yield self._last_told

@@ -1,7 +1,7 @@
 """One tool call, from the caller's side: ask the gate, do as it says, and report what happened."""
 
 import time
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from enum import Enum
@@ -36,14 +36,14 @@ _COMPARABLE = (str, bytes, Number, Enum, UUID, PathLike)
 
 
 def call(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
-    branch = None if context.is_direct.get() else context.current_branch()
+    branch = None if context.is_direct() else context.current_branch()
     if tool.read_only:
         # What a tool reads for itself tells the agent nothing, unless a key makes the read stale.
         if branch is None or not (tool.options.keys.declared or context.effect.get() is None):
             return (yield Invoke(tool.fn, args, kwargs, only_reads=True))
         return (yield from _read(tool, branch, args, kwargs))
     given = tool.by_name(args, kwargs)
-    if context.is_direct.get():
+    if context.is_direct():
         given |= tool.injected("", given)
         return (yield from _within(Effect(new_id(new_run_id()), given), Invoke(tool.fn, (), given)))
     if context.effect.get() is not None:
@@ -66,9 +66,12 @@ def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwarg
     run_id, began_at = branch.run.id, branch.channel.ledger_time()
     with branch.reads if keys else nullcontext():  # Only a keyed read can make a selection stale.
         try:
-            return (yield Invoke(tool.fn, args, kwargs, only_reads=True))
+            result = yield Invoke(tool.fn, args, kwargs, only_reads=True)
         finally:
-            branch.tell(Looked(run_id, branch.address, new_id(run_id), tool.name, keys, began_at))
+            branch.tell(read := Looked(run_id, branch.address, new_id(run_id), tool.name, keys, began_at))
+    if isinstance(result, Iterator | AsyncIterator):
+        branch.streams.append(read)
+    return result
 
 
 def _keys_read(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:

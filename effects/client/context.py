@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
@@ -35,7 +35,7 @@ class Origin:
 _entered: ContextVar[Entered | None] = ContextVar("quiesce.branch", default=None)
 effect: ContextVar[Effect | None] = ContextVar("quiesce.effect", default=None)
 origin: ContextVar[Origin | None] = ContextVar("quiesce.origin", default=None)
-is_direct: ContextVar[bool] = ContextVar("quiesce.direct", default=False)
+_direct_within: ContextVar[tuple[Entered | None] | None] = ContextVar("quiesce.direct", default=None)
 
 
 def _here() -> Entered | None:
@@ -98,9 +98,16 @@ def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
-def direct() -> AbstractContextManager[None]:
+@contextmanager
+def direct() -> Iterator[None]:
     """Run tools as plain functions, with no ledger and no protection."""
-    return holding(is_direct, True)
+    with holding(_direct_within, (_entered.get(),)):
+        yield
+
+
+def is_direct() -> bool:
+    """Not in a branch that was entered since: a pool or task started inside `direct()` inherits it for good."""
+    return (within := _direct_within.get()) is not None and within[0] is _entered.get()
 
 
 @contextmanager

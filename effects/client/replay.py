@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from typing import TYPE_CHECKING, Self
 
 from effects.client import context
@@ -27,7 +27,7 @@ class Step:
     def __enter__(self) -> Self:
         outer = context.current_step()
         self._path: tuple[str, ...] = (*outer._path, self._name) if outer else (self._name,)
-        self._made: defaultdict[str, dict[int, str | None]] = defaultdict(dict)  # By digest, then by number.
+        self._made: defaultdict[str, dict[int, context.Origin]] = defaultdict(dict)  # By digest, then by number.
         context.enter(self._branch, self)
         return self
 
@@ -41,28 +41,30 @@ class Step:
         await self._branch.__aexit__()
 
     @contextmanager
-    def origin_of(self, digest: str, response: str | None) -> Iterator[str]:
-        """Equal calls are numbered, so that two in one step stay two. One that raises gives its number back."""
+    def origin_of(self, digest: str, asking: context.Origin) -> Iterator[str]:
+        """Equal calls are numbered, so that two in one step stay two. One that gave no result gives its number back."""
         with self._lock:
-            made = self._made[digest]
-            replayed = next((number for number, asker in made.items() if response and asker == response), None)
-            number = next(free for free in count() if free not in made) if replayed is None else replayed
-            made[number] = response
+            taken = self._made[digest]
+            for number in [number for number, asker in taken.items() if asker.abandoned]:
+                del taken[number]
+            replayed = (number for number, asker in taken.items() if asking.name and asker.name == asking.name)
+            number = next(chain(replayed, (free for free in count() if free not in taken)))
+            taken.setdefault(number, asking)
         try:
             yield fingerprint(self._path, number)
         except BaseException:
-            if replayed is None:
-                with self._lock:
-                    del made[number]
+            with self._lock:
+                if taken.get(number) is asking:
+                    del taken[number]
             raise
 
 
 @contextmanager
 def origin_of(digest: str) -> Iterator[str | None]:
     """A step outranks a model's response, since a retried task asks its model again."""
-    response = context.origin_name()
+    asking = context.origin.get() or context.Origin(None)
     if step := context.current_step():
-        with step.origin_of(digest, response) as origin:
+        with step.origin_of(digest, asking) as origin:
             yield origin
     else:
-        yield response and fingerprint(response)
+        yield asking.name and fingerprint(asking.name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from effects.client import context, entering, flows
+from effects.client import entering, flows
 from effects.client.branch import Branch
 from effects.client.entering import WARN_AFTER_SECONDS
 from effects.client.flows import Flow, Pause
@@ -48,13 +48,13 @@ class Run:
         return f"<run {self.id}>"
 
     def __enter__(self) -> Self:
-        return flows.run(self._enter())
+        return flows.run(self._enter(blocking=True))
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         flows.run(self._leave(kind))
 
     async def __aenter__(self) -> Self:
-        return await flows.arun(self._enter())
+        return await flows.arun(self._enter(blocking=False))
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         await flows.arun(self._leave(kind))
@@ -115,15 +115,9 @@ class Run:
         for branch in described.branches:
             self.branches.setdefault(branch.name, Branch(self, branch.id, branch.name, branch.index))
 
-    def _enter(self) -> Flow[Self]:
+    def _enter(self, blocking: bool) -> Flow[Self]:
         if self._opening and not self._opened:
-            if outer := context.current_branch():
-                raise InvalidRequest(
-                    f"The run {self._opening.name} was not opened: it is inside branch {outer.name} of another run, "
-                    "and would commit even if that branch lost. Let the sub-agent call its tools in this branch, make "
-                    "its alternatives branches of the outer run, or open this run after the outer one has ended."
-                )
-            self._learn((yield from entering.open_run(self.channel, self._opening)))
+            self._learn((yield from entering.open_run(self.channel, self._opening, blocking)))
         else:
             yield self.channel.ask(commands.Heartbeat(self.id))
         self._opened, self._entered_by = True, os.getpid()
@@ -167,6 +161,7 @@ class Run:
         winner, began = (yield from self._own(branch)), time.monotonic()
         while winner.reads:
             yield Pause.after(began)
+        winner.end_streams()
         while isinstance((yield self.channel.ask(commands.Select(self.id, winner.address, allow_stale))), Pending):
             yield Pause.after(began)
         self._mark_decided()

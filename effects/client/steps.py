@@ -151,8 +151,9 @@ class Attempt:
     def _prepare(self) -> Command:
         tool, codec = self._tool, self._tool.codecs.args
         values = codec.decode(self._work.args, to_call=True)
-        _, args, secrets = codec.encode(values, self._secrets, validated=values)
-        if not (keys := tool.options.keys.of(values, secrets)):
+        args = codec.encode(values, self._secrets, validated=values).payload
+        # Only what this tool redacts, as in an agent's call. The ledger looks for the rest of the run's secrets.
+        if not (keys := tool.options.keys.of(values, codec.encode(values, validated=values).secrets)):
             raise UnkeyedSpeculativeEffect(f"{tool.name} has no key, so it cannot be a corrective.")
         signature = tool.declaration if self._work.version == tool.version else ""
         return Prepared(*self._about, tool.traits, keys, args, signature=signature)

@@ -8,6 +8,7 @@ from operator import attrgetter
 from effects.core.errors import NotFound
 from effects.core.others import Log
 from effects.core.rows import Branch, Compensation, Effect, Escalation, Lease, Member, Read, Run
+from effects.core.secret_index import SecretIndex
 from effects.core.words import BranchStatus, EscalationStatus, Fate, Mode, Step
 
 Ids = dict[str, None]
@@ -74,7 +75,7 @@ class Book:
         self.open_escalations: dict[str, Escalation] = {}  # By effect.
         self._places: dict[str, _Place] = {}
         self.logs: dict[str, Log] = {}  # By key. Not an index but a cache, filled as steps are claimed.
-        self.secrets: set[str] = set()  # The run's redacted values, also a cache. Read it through `redaction.known`.
+        self.secrets = SecretIndex()  # The run's redacted values, also a cache. Read it through `redaction.known`.
         self.unread_secrets: Ids = {}
 
         self.changed = False

@@ -7,6 +7,7 @@ from effects.core.book import Book
 from effects.core.commands import Abort, Fork, Open, Prune, Rollback, Select, Stop
 from effects.core.errors import (
     BranchClosed,
+    DecisionRefused,
     InvalidRequest,
     OutcomeUnknown,
     StaleRead,
@@ -122,6 +123,8 @@ def abort(batch: Batch, book: Book, command: Abort) -> Answer:
 
 
 def stop(batch: Batch, book: Book, command: Stop) -> Answer:
+    if book.run.retried_at is not None:
+        raise DecisionRefused("It had already aborted, and its request has been tried again in another run.")
     abort(batch, book, Abort(command.run, f"aborted by {command.by}"))
     book.run.key_spent = book.changed = True
     return DONE

@@ -89,7 +89,9 @@ def _check(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
 
 
 def _retry(batch: Batch, book: Book, effect: Effect, decision: Decide) -> None:
-    effect.halt, effect.rejected, effect.relied_on, effect.retry_at = None, False, False, batch.now
+    if effect.outcome is Outcome.ISSUED_OK and effect.halt is None:
+        effect.relied_on = False  # Otherwise the person is only lifting what kept them from that choice.
+    effect.halt, effect.rejected, effect.retry_at = None, False, batch.now
     effect.failures = min(effect.failures, steps.PATIENCE - 1)
 
 

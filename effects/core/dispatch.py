@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from effects.core import reconcile, redaction, steps
+from effects.core import reconcile, steps
 from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.others import Log, Other, Others
@@ -101,7 +101,7 @@ def _assign(book: Book, effect: Effect, step: Step) -> Assignment:
         before=effect.unmasked("before"),
         observed=effect.unmasked("observed"),
         others=() if step is Step.ISSUE else Others((_log(book, key) for key in effect.keys), effect),
-        secrets=effect.redacted() | redaction.known(book),
+        secrets=effect.redacted(),
     )
 
 

@@ -37,6 +37,8 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
             if effect.outcome is Outcome.ISSUED_UNKNOWN:
                 evidence.landed(batch, book, effect, command.observed)
             elif steps.undo_in_doubt(book, effect):
+                if effect.restored and effect.relied_on and effect.started_at >= effect.settles_at:
+                    effect.touched = False  # It was not undone after the backup, so it can still be kept.
                 _look_again(batch, effect)
         case Finding.ABSENT if effect.seen or effect.started_at >= effect.settles_at:
             _gone(batch, book, effect)
@@ -101,6 +103,8 @@ def prepared(batch: Batch, book: Book, command: Prepared) -> Answer:
         for key in command.keys:
             if traits and (lease := leases.blocker(batch, book, key, traits.exclusive)):
                 error = f"{key} is in use by run {lease.run_id}. Approve it again when that run has let go."
+        if redaction.in_keys(book, command.keys):
+            error = f"It was not sent: {redaction.IN_A_KEY}"
         if error or traits is None:
             corrective.error = error
             evidence.give_up(batch, book, corrective, Cause.FAILING)
@@ -131,6 +135,12 @@ def _look_again(batch: Batch, effect: Effect) -> None:
     effect.retry_at = max(batch.now, min(effect.settles_at, batch.now + max(elapsed, _SHORTEST_RECHECK)))
 
 
+def _could_be_gone(effect: Effect) -> bool:
+    """Whether there is a reason to believe that a call which succeeded has since left the world."""
+    undone_since_backup = effect.restored and effect.halt is not Cause.NOT_FOUND
+    return effect.seen or effect.halt is Cause.CHANGED or undone_since_backup or effect.traits.may_vanish
+
+
 def _gone(batch: Batch, book: Book, effect: Effect) -> None:
     if effect.outcome is Outcome.ISSUED_UNKNOWN:
         evidence.did_not_land(batch, book, effect, Outcome.ISSUED_ERR, Fate.ABSENT)
@@ -139,7 +149,7 @@ def _gone(batch: Batch, book: Book, effect: Effect) -> None:
         if undo and undo.attempts:
             undo.status, undo.finished_at = UndoStatus.DONE, batch.now
             book.save(undo)
-        elif not (effect.seen or effect.halt is Cause.CHANGED or effect.restored or effect.traits.may_vanish):
+        elif not _could_be_gone(effect):
             # The call succeeded, so the check may be looking in the wrong place.
             effect.halt = Cause.NOT_FOUND
             return

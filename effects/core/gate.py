@@ -32,7 +32,8 @@ def admit(batch: Batch, book: Book, call: Call) -> Answer:
             f"{call.tool} changes the world but has no key, so it was not called and its branch is closed. "
             'Name what it touches, as in @effect(key="order:{order}"), or declare it @read_only.'
         )
-    redaction.refuse_in_keys(book, call.tool, call.keys)
+    if redaction.in_keys(book, call.keys):
+        raise InvalidRequest(f"{call.tool} was not called: {redaction.IN_A_KEY}")
     if earlier := _made_already(book, branch, call):
         return _join(batch, book, branch, call, earlier)
 

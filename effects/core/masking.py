@@ -14,6 +14,9 @@ SHORTEST_SECRET = 3
 REDACTED_NAMES = "x-redacted"
 """In the JSON Schema of a tool's arguments: its redacted names, with their aliases."""
 
+_SLICE_COST = 100
+"""About how many searches of a text cost as much as looking up each of its slices of one length."""
+
 to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -29,15 +32,11 @@ def pair(shown: Any, whole: Any) -> Payload:
 
 
 def masked(value: Any, redact: Collection[str], secrets: Collection[str] = ()) -> Any:
-    hidden = _spelt_out({*secrets, *secrets_in(value, redact)})
-    hidden |= {text for secret in hidden for text in spellings.quoted(secret)}
+    hidden = usual_spellings({*secrets, *secrets_in(value, redact)})
     lengths = set(map(len, hidden))
 
     def hide(text: str) -> str:
-        if len(hidden) <= len(text) * len(lengths):
-            return scrub(text, hidden)
-        # In a long list of records, each with a secret of its own, trying every secret on every text is quadratic.
-        return scrub(text, hidden & {text[at : at + n] for n in lengths for at in range(len(text) - n + 1)})
+        return scrub(text, found_in(text, hidden, lengths))
 
     def mask(item: Any) -> Any:
         if isinstance(item, dict):
@@ -49,6 +48,18 @@ def masked(value: Any, redact: Collection[str], secrets: Collection[str] = ()) -
         return MASK if str(item) in hidden else item
 
     return mask(value)
+
+
+def found_in(text: str, needles: Collection[str], lengths: Collection[int]) -> list[str]:
+    """In a long list of records, each with a secret of its own, trying every secret on every text is quadratic."""
+    if len(needles) <= _SLICE_COST * len(lengths):
+        return [needle for needle in needles if needle in text]
+    return list({part for n in lengths for at in range(len(text) - n + 1) if (part := text[at : at + n]) in needles})
+
+
+def usual_spellings(secrets: Collection[str]) -> set[str]:
+    printed = _spelt_out(secrets)
+    return printed | {text for secret in printed for text in spellings.quoted(secret)}
 
 
 def scrub(text: str, secrets: Collection[str]) -> str:
@@ -87,7 +98,31 @@ def secrets_in(value: Any, redact: Collection[str]) -> Iterator[str]:
 
 def hidden_by(shown: str, whole: str) -> set[str]:
     """The values that a payload's masked form leaves out."""
-    return set(leaves(json.loads(whole))) - set(leaves(json.loads(shown)))
+    return set(_hidden(json.loads(shown), json.loads(whole)))
+
+
+def _hidden(shown: Any, whole: Any) -> Iterator[str]:
+    if shown == whole:
+        return
+    if isinstance(shown, dict) and isinstance(whole, dict) and shown.keys() == whole.keys():
+        shown, whole = [shown[name] for name in whole], list(whole.values())
+    if isinstance(shown, list) and isinstance(whole, list) and len(shown) == len(whole):
+        for parts in zip(shown, whole, strict=True):
+            yield from _hidden(*parts)
+    elif isinstance(shown, str) and isinstance(whole, str) and MASK in shown:
+        yield from leaves(_behind_masks(shown, whole))
+    else:
+        yield from set(leaves(whole)) - set(leaves(shown))
+
+
+def _behind_masks(shown: str, whole: str) -> list[str]:
+    """The text around a mask is no secret. An id that holds a card's three digits by chance must stay usable."""
+    first, *between, last = shown.split(MASK)
+    rest, hidden = whole.removeprefix(first).removesuffix(last), []
+    for text in filter(None, between):
+        secret, _, rest = rest.partition(text)
+        hidden.append(secret)
+    return [*hidden, rest]
 
 
 def hidden_in(payload: Payload | None) -> set[str]:

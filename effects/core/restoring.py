@@ -37,7 +37,7 @@ def _doubt(batch: Batch, book: Book, effect: Effect, was_open: bool) -> None:
         effect.outcome, effect.halt = Outcome.ISSUED_UNKNOWN, None
         if was_open:
             evidence.dispute(book, effect, Cause.RESTORED)
-    elif was_open:
+    elif was_open and effect.halt is not Cause.NOT_FOUND:
         effect.halt = Cause.RESTORED  # Its branch may have won since, so only a person may ask for its undo.
     elif effect.fate is Fate.STRAY and (undo := book.compensations.get(effect.id)):
         undo.status, effect.touched = UndoStatus.IN_DOUBT, True

@@ -41,6 +41,11 @@ def quoted(text: str) -> list[str]:
     return [quote(raw), quote(raw, safe=""), quote_plus(raw), json.dumps(text)[1:-1]]
 
 
+def longest_word(text: str) -> str:
+    """What every spelling that `escaped` matches has in it."""
+    return max(_WORD.findall(text), key=len, default="")
+
+
 def escaped(text: str, within: str) -> str | None:
     """A pattern for `text` with any of its characters escaped, or None if `within` cannot hold such a spelling.
 

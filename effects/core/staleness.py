@@ -1,5 +1,6 @@
 """Stale reads: a branch must not win on a plan that rests on an effect which is undone, or may be."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
@@ -9,7 +10,7 @@ from effects.core import chains
 from effects.core.batch import Batch
 from effects.core.book import Book
 from effects.core.rows import Effect, Lease, Read
-from effects.core.values import WILDCARD, covers
+from effects.core.values import WILDCARD
 from effects.core.words import Fate, Mode, Outcome
 
 Span = tuple[float, float]
@@ -27,8 +28,10 @@ def stale_keys(batch: Batch, book: Book, branch_id: str) -> list[str]:
         return []
     will_hold = {link.id for _, link in chains.staged_to_share(book, branch_id)}
     stale = set()
+    leased = (key for scope, key in batch.leases if scope == book.run.scope)
+    known = sorted({*book.on_key, *leased}) if any(key.endswith(WILDCARD) for key in reads) else []
     for read_key, its_reads in reads.items():
-        for key in _covered(batch, book, read_key):
+        for key in _covered(read_key, known):
             ours = (e for e in book.in_order(book.on_key[key]) if not _is_own(e, branch_id) and e.id not in will_hold)
             foreign = (lease for lease in batch.leases[book.run.scope, key].values() if lease.run_id != book.run.id)
             spans = chain(*map(_effect_stood, ours), *map(_lease_stood, foreign))
@@ -37,11 +40,11 @@ def stale_keys(batch: Batch, book: Book, branch_id: str) -> list[str]:
     return sorted(stale)
 
 
-def _covered(batch: Batch, book: Book, read_key: str) -> set[str]:
+def _covered(read_key: str, known: list[str]) -> list[str]:
     if not read_key.endswith(WILDCARD):
-        return {read_key}
-    leased = (key for scope, key in batch.leases if scope == book.run.scope)
-    return {key for key in chain(book.on_key, leased) if covers(read_key, key)}
+        return [read_key]
+    prefix = read_key[:-1]
+    return known[bisect_left(known, prefix) : bisect_right(known, prefix, key=lambda key: key[: len(prefix)])]
 
 
 def _is_own(effect: Effect, branch_id: str) -> bool:

@@ -104,3 +104,51 @@ def test_a_winner_that_waited_for_anothers_call_and_then_looked_may_keep_it(stag
     assert run.causes == ["relied_on"]
     run.decide("keep")
     assert (run.status, stage.world) == ("committed", [reserve("slot:7")])
+
+
+def saw_its_unanswered_booking(stage, run):
+    winner = run.branch("a")
+    winner.ask(reserve("slot:7")).land().time_out()
+    winner.read("slot:7")
+    winner.call(notify("ada"))
+    winner.select()
+
+
+def test_retrying_a_failing_check_is_not_choosing_to_undo_what_the_winner_saw(stage, run):
+    stage.far_side_down = True
+    saw_its_unanswered_booking(stage, run)
+    stage.wait(PAST_THE_WINDOW, working=True)
+    stage.far_side_down = False
+
+    run.decide("retry")
+    stage.work()
+
+    assert (run.causes, stage.world) == (["relied_on"], [reserve("slot:7")])
+
+
+def test_after_a_restore_it_can_be_kept_once_a_check_has_found_it_still_there(stage, run):
+    saw_its_unanswered_booking(stage, run)
+    stage.work()
+    stage.send(c.Distrust(run.id))
+    stage.wait(PAST_THE_WINDOW, working=True)
+    assert "keep" not in run.case.actions
+
+    run.decide("check")
+    stage.work()
+    run.decide("keep")
+
+    assert (run.book.run.committed_at is not None, stage.world) == (True, [reserve("slot:7")])
+
+
+def test_a_restore_is_no_reason_to_believe_a_check_that_never_found_the_call(stage, run):
+    run.branch("a").ask(reserve("slot:7")).report()  # It landed where the check does not look.
+    run.abort()
+    stage.wait(PAST_THE_WINDOW, working=True)
+    assert run.causes == ["not_found"]
+    stage.send(c.Distrust(run.id))
+    stage.wait(PAST_THE_WINDOW, working=True)
+
+    run.decide("check")
+    stage.work()
+
+    assert run.status == "escalated"

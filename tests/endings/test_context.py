@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from effects import InvalidRequest, Ledger, NoBranch, current_branch
+from effects import InvalidRequest, Ledger, NoBranch, current_branch, direct
 from tests.endings.records import world
 from tests.endings.tools import book_party, book_room, email, reserve
 
@@ -20,6 +20,36 @@ def test_a_race_inside_a_branch_is_refused(ledger):
 
     assert (result.status, world()) == ("aborted", [])
     assert all("Let the sub-agent call its tools in this branch" in str(error) for error in result.errors.values())
+
+
+def test_only_the_winners_task_can_open_a_run_after_the_commit(ledger):
+    async def main():
+        ended, tasks = asyncio.Event(), []
+
+        async def follow_up(name):
+            await ended.wait()
+            await ledger.race(lambda branch: email("ada", f"Survey from {name}"), n=1)
+
+        async def attempt(branch):
+            tasks.append(asyncio.create_task(follow_up(branch.name)))
+            return branch.index
+
+        await ledger.race(attempt, n=2, score=lambda index: index)
+        ended.set()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    assert [type(error) for error in asyncio.run(main())] == [InvalidRequest, type(None)]
+    assert world() == ["email Survey from branch-1"]
+
+
+def test_a_pool_that_was_forked_inside_direct_is_protected_once_it_enters_a_branch(stack, ledger):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool, ledger.run("pool") as run:
+        with direct():
+            pool.submit(reserve, 0).result()
+        for table, name in enumerate("ab", 1):
+            pool.submit(reserve_in, stack.url, stack.agent_token, run.branch(name).id, table).result()
+        run.select("b")
+    assert (run.wait(60).status, world()) == ("committed", ["table 0", "table 2"])
 
 
 def reserve_in(url, token, branch_id, table):

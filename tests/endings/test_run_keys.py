@@ -130,12 +130,29 @@ def test_a_request_that_waits_for_a_person_is_not_tried_again(ledger, key):
 
 def test_a_block_is_refused_rather_than_wait_for_itself(ledger, key):
     with ledger.run("credit", key=key) as run:
-        with pytest.raises(InvalidRequest, match="still open in this very block"):
+        with pytest.raises(InvalidRequest, match="still open on this very thread"):
             ledger.run("credit", key=key).__enter__()
         with run.branch("a"):
             credit(key, 500)
         run.select("a")
     assert (run.wait(60).status, world()) == ("committed", ["credit 500"])
+
+
+def test_a_duplicate_is_refused_rather_than_block_the_loop_of_the_original(ledger, key):
+    async def handler():
+        with ledger.run("credit", key=key) as run:
+            with run.branch("a"):
+                credit(key, 500)
+            await asyncio.sleep(0.05)
+            run.select("a")
+        return run.wait(60).status
+
+    async def main():
+        return await asyncio.gather(handler(), handler(), return_exceptions=True)
+
+    original, duplicate = asyncio.run(main())
+    assert (original, world()) == ("committed", ["credit 500"])
+    assert "enter with `async with`" in str(duplicate)
 
 
 def test_the_runs_of_a_key_are_pruned_together_or_not_at_all(stack, ledger, operator, key):
@@ -155,3 +172,12 @@ def test_the_runs_of_a_key_are_pruned_together_or_not_at_all(stack, ledger, oper
     operator.decide(second.run_id, "irreversible", "report")
     eventually(lambda: prune() or not exists(first))
     assert not exists(second)
+
+
+def test_aborting_a_failed_attempt_too_late_does_not_hide_the_one_that_committed(ledger, operator, key):
+    failed, done = ledger.race_sync(fail, n=1, name="credit", key=key), handle(ledger, key)
+
+    operator.browser.post(f"/runs/{failed.run_id}/abort/")
+
+    assert "its request has been tried again" in operator.reads(f"/runs/{failed.run_id}/")
+    assert handle(ledger, key).run_id == done.run_id

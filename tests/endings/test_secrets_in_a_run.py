@@ -7,7 +7,7 @@ import pytest
 from effects import InvalidRequest, read_only
 from tests.endings.people import agent_process
 from tests.endings.records import world
-from tests.endings.tools import email, fax, make_user
+from tests.endings.tools import email, fax, make_user, refund
 
 PASSWORD = "correct-horse"
 
@@ -58,3 +58,11 @@ def test_it_is_refused_in_a_key_but_a_short_one_is_not(ledger, shown):
 
     assert (run.wait(60).status, world()) == ("committed", ["user cy", "user di", "email Hello"])
     assert PASSWORD not in shown(run)
+
+
+def test_a_short_one_that_is_in_an_id_by_chance_does_not_block_a_corrective(ledger, operator):
+    with ledger.run("account") as run, run.branch():
+        refund("bill-94261", 100), make_user("ed", "426")
+    operator.decide(run.id, "irreversible", "approve")
+
+    assert (run.wait(60, for_people=True).status, world()) == ("corrected", ["refund 100", "charge 100"])

@@ -1,13 +1,15 @@
 """A task that is retried inside one branch."""
 
 import asyncio
+import threading
+from contextlib import suppress
 
 import pytest
 
-from effects import InvalidRequest, Staged
+from effects import InvalidRequest, Staged, effect
 from effects.client import context
 from tests.endings.people import agent_process
-from tests.endings.records import world
+from tests.endings.records import put, world
 from tests.endings.tools import credit, email, reserve, reserve_and_die, reserve_without_answer
 
 
@@ -66,6 +68,38 @@ def test_a_call_that_the_step_itself_retried_is_not_made_again(ledger):
         task(), task()
         commit(run, branch)
     assert world() == ["table 3"]
+
+
+def test_a_call_that_a_framework_timed_out_and_asked_again_is_not_made_by_the_retry(ledger):
+    landed, go_on = threading.Event(), threading.Event()
+
+    @effect(key="tickets", eager=True)
+    def open_ticket() -> int:
+        put("ticket")
+        landed.set()
+        return go_on.wait(60)
+
+    async def ask(response):
+        with context.from_origin(response):
+            await asyncio.to_thread(open_ticket)
+
+    async def main():
+        async with branch.step("task"):
+            first = asyncio.create_task(ask("first"))
+            await asyncio.to_thread(landed.wait)
+            first.cancel()
+            with suppress(asyncio.CancelledError):
+                await first
+            asyncio.get_running_loop().call_later(0.3, go_on.set)
+            await ask("second")
+        async with branch.step("task"):
+            await ask("third")
+
+    with ledger.run("steps") as run:
+        branch = run.branch()
+        asyncio.run(main())
+        commit(run, branch)
+    assert world() == ["ticket"]
 
 
 @pytest.mark.parametrize("dies", ["inside a call", "before it confirms a staged call"])

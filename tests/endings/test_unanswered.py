@@ -1,10 +1,11 @@
 """Calls of which the winner, or the world, knows more than the ledger does."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
-from effects import StaleRead
+from effects import StaleRead, read_only
 from tests.endings import tools
 from tests.endings.people import agent_process
 from tests.endings.records import clear, world
@@ -74,6 +75,25 @@ def test_a_list_that_showed_another_runs_doomed_effect_is_stale(ledger, undone_b
         with pytest.raises(StaleRead, match="table:7"):
             reader.select("a")
     assert (reader.wait(60).status, writer.wait(60).status, world()) == ("aborted", "aborted", [])
+
+
+def test_a_stream_is_judged_by_when_it_could_be_consumed(ledger):
+    stream_tables = read_only(key="table:*")(lambda: (table for _ in "1" for table in tools.taken_tables.fn()))
+    with ledger.run("reader") as reader, ledger.run("writer") as writer, ThreadPoolExecutor() as pool:
+        other = writer.branch()
+
+        def book():
+            with other:
+                reserve(7)
+
+        with reader.branch("a"):
+            tables = stream_tables()
+            reader.preview("a")
+            pool.submit(book).result()
+            assert list(tables) == ["table 7"]
+        with pytest.raises(StaleRead, match="table:7"):
+            reader.select("a")
+    assert (writer.wait(60).status, world()) == ("aborted", [])
 
 
 def test_a_list_is_judged_by_the_keys_and_the_scope_that_it_covers(ledger):

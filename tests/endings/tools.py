@@ -77,7 +77,7 @@ def _room(name, **options):
 book_room, hold_room = _room("book_room"), _room("hold_room", may_vanish=True)
 
 
-@effect(key="bill:{bill}:charge", settle=0.2)
+@effect(key=lambda bill: f"bill:{bill}:charge", settle=0.2)
 def charge(bill: str, cents: int) -> None:
     put(f"charge {cents}")
     if bill == "slow":

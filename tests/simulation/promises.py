@@ -181,7 +181,7 @@ class Judge:
         require(shown, DECISIONS, effect.id, f"two decisions were taken on one look at {effect.id}")
         if decision.action is Action.APPROVE and decision.proposal is None and effect.corrective_id:
             require(shown == _shown(effect), DECISIONS, effect.id, f"{effect.id} changed before it was approved")
-        if decision.action is Action.RETRY:
+        if decision.action is Action.RETRY and shown[-1] is Outcome.ISSUED_OK:
             self.relied_on.discard(effect.id)
         elif decision.action is Action.KEEP:
             self.results[self.winners[effect.run_id]].add(effect.id)

@@ -91,7 +91,7 @@ class Store:
         live, cached = self.books[run], self.elsewhere.get(run)
         loaded = self.saved[run].load(None if cold else cached)
         for name, index in vars(live).items():
-            if name != "logs" and _contents(name, index) != _contents(name, getattr(loaded, name)):
+            if name not in ("logs", "secrets") and _contents(name, index) != _contents(name, getattr(loaded, name)):
                 raise Violation("store", run, f"the index `{name}` differs after a reload")
         self.books[run], self.elsewhere[run] = loaded, live
 
