@@ -141,7 +141,8 @@ class Agent:
         try:
             yield {"thing": call.thing, "request": self.request, "number": call.number, "service": call.service} | value
         except BaseException as error:
-            self.note("raised", call=call.number, error=type(error).__name__, message=str(error)[:200])
+            meant = intention(self.request, call.tool, call.thing, call.number)
+            self.note("raised", intention=meant, error=type(error).__name__, message=str(error)[:200])
             raise
         finally:
             tools.caller.reset(token)

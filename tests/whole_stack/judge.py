@@ -50,12 +50,17 @@ def _request(name, world, endings):
     for ending in committed:
         wanted |= _wanted(world, ending)
         yield from _winner(world, ending, standing)
-    said_undone = [entry for entry in unlisted if any(entry.ref in ending.undone for ending in endings)]
-    hidden = {entry.intention for entry in said_undone if entry.service == "is hidden from checks"}
-    for meant, count in Counter(entry.intention for entry in unlisted if not _undetectable(world, entry)).items():
+    counts = Counter()
+    for entry in unlisted:
+        if _undetectable(world, entry):
+            continue
+        if entry.service == "is hidden from checks" and any(entry.ref in ending.undone for ending in endings):
+            yield Violation("unseen undo", f"{entry.intention} stands, and the ledger says that it was undone.")
+        else:
+            counts[entry.intention] += 1
+    for meant, count in counts.items():
         if meant not in wanted:
-            kind = "unseen undo" if meant in hidden else "orphan"
-            yield Violation(kind, f"{meant} stands, and is neither a winner's nor listed as left over.")
+            yield Violation("orphan", f"{meant} stands, and is neither a winner's nor listed as left over.")
         elif count > 1:
             yield Violation("doubled", f"{meant} stands {count} times.")
 
@@ -72,8 +77,11 @@ def _wanted(world, ending):
     winner = {"run": ending.run, "branch": ending.winner}
     wanted = {told.intention for told in world.events("told", **winner)}
     seen = {ref for look in world.events("saw", **winner) for ref in look.refs}
+    kept = {decision.ref for decision in world.events("decided", action="keep")}
     for entry in world.events("landed"):
-        if entry.ref in seen and entry.by and winner.items() <= entry.by.items():
+        # It may have asked for a sibling's call, and got no answer.
+        shared = entry.ref in kept and world.events("raised", intention=entry.intention, **winner)
+        if entry.ref in seen and (shared or _made_by(entry, winner)):
             wanted.add(entry.intention)
     return wanted | {part for entry in world.standing() if entry.intention in wanted for part in entry.parts}
 
@@ -101,7 +109,7 @@ def _winner(world, ending, standing):
     for look in world.events("saw", keyed=True, **winner):
         for entry in map(gone.get, gone.keys() & look.refs):
             # The winner's own call is judged by its intention, above.
-            if not (entry.by and winner.items() <= entry.by.items()) and not _reopened(world, run_of(entry.ref)):
+            if not _made_by(entry, winner) and not _reopened(world, run_of(entry.ref)):
                 yield Violation("stale read", f"The winner read {entry.intention} ({entry.ref}), which is gone.")
 
 
@@ -134,6 +142,10 @@ def _what_clients_heard(world, ending):
     given_it = {event.delivery for event in world.events("entered", run=ending.run, decided=True)}
     if ending.status == "aborted" and owners and given_it and not world.events("decided", run=ending.run):
         yield Violation("dead key", f"Delivery {min(given_it)} was given the aborted run {ending.run}, not a new one.")
+
+
+def _made_by(entry, branch):
+    return entry.by is not None and branch.items() <= entry.by.items()
 
 
 def _reopened(world, run):

@@ -49,7 +49,7 @@ class Operator:
         if case["working"]:
             return None
         if cause == "relied_on" and _winner_needs(case, world):
-            return "keep"
+            return "keep" if "keep" in case["actions"] else "report"
         if cause == "relied_on":
             cause = "unwanted" if "retry" in case["actions"] else "irreversible"
         if world.events("removed by hand", ref=effect["id"]):
