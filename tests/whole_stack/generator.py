@@ -13,7 +13,7 @@ STYLES = (*RACES, "one by one", "threads", "tasks", "generators", "generators th
 CONTEXTS = ("copied", "entered again", "lost")
 REACTIONS = ("go on", "go on", "raise", "retry", "look", "look")
 STEPS = (p.Look, p.TimeOut, p.Together, p.InThread, p.InProcess, p.RetriedTask, p.NestedRun, p.Sleep)
-OFTEN_HARMLESS = ("is hidden from checks",) * 3 + ("is overwritten", "times out after acting")
+OFTEN_HARMLESS = ("is hidden from checks", "calls another tool") * 3 + ("is overwritten", "times out after acting")
 """These matter only to a call that is eager and ends up stray, so they are drawn more often."""
 
 

@@ -41,7 +41,7 @@ FAULTS = {
         "doubled", [Edit("effects.client.replay", "fingerprint(self._path, number)", "None")]
     ),
     "a run ignores the branch around it": Fault(
-        "orphan", [Edit("effects.client.run", "outer := context.current_branch()", "outer := None")]
+        "orphan", [Edit("effects.client.entering", "outer := context.current_branch()", "outer := None")]
     ),
     "a forked child stays in its parent's branch": Fault(
         "missing", [Edit("effects.client.context", "here and here.pid == os.getpid()", "here")]
@@ -67,7 +67,7 @@ FAULTS = {
         "missing", [Edit("effects.core.branches", "unanswered.relied_on(book, branch)", "()")]
     ),
     "a secret is passed on in the clear": Fault(
-        "leak", [Edit("effects.core.redaction", "    if not secrets:\n", "    if True:\n")]
+        "leak", [Edit("effects.core.redaction", "shown is None or not (secrets := index.in_json(shown))", "True")]
     ),
 }
 
