@@ -17,6 +17,18 @@ def of(tool: str, comparable_args: dict[str, Any]) -> str:
     return hashlib.sha256(masking.to_json([tool, sorted(comparable_args.items())]).encode()).hexdigest()[:32]
 
 
+def set_to_default(value: Any, path: str = "") -> list[str]:
+    """The models' fields that were set although their values do not show it. `exclude_unset` tells them apart."""
+    found = []
+    if parts.is_model(value):
+        for name, field in type(value).model_fields.items():
+            if name in value.model_fields_set and (field.default_factory or field.default == getattr(value, name)):
+                found.append(f"{path}/{name}")
+    for name, part in (parts.of(value) or {}).items():
+        found += set_to_default(part, f"{path}/{name}")
+    return sorted(found)
+
+
 def comparable(value: Any) -> Any:
     """JSON that is the same for equal values."""
     match value:

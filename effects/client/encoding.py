@@ -39,8 +39,16 @@ class Encoded(NamedTuple):
 class Arguments:
     """The stored arguments of one function."""
 
-    def __init__(self, tool: str, fn: Callable[..., Any], parameters: list[inspect.Parameter], redact: Collection[str]):
-        self._tool = tool
+    def __init__(
+        self,
+        tool: str,
+        fn: Callable[..., Any],
+        parameters: list[inspect.Parameter],
+        redact: Collection[str],
+        may_repeat: bool = False,
+    ) -> None:
+        """Unless a call `may_repeat`, a field that is set to its default must not make it pass for a new call."""
+        self._tool, self._may_repeat = tool, may_repeat
         named = [parameter for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
         fields = {parameter.name: _field(fn, parameter) for parameter in named}
         self.takes_any = len(named) != len(parameters)
@@ -51,6 +59,8 @@ class Arguments:
             tool, fields, ConfigDict(**hints.CONFIG, extra="allow" if self.takes_any else "forbid")
         )
         self._adapter = hints.adapter(self._shape)
+        self._validator = hints.validator(self._adapter)
+        self._defaults = {p.name: p.default for p in named if p.default is not p.empty and p.default is not None}
 
     def schema(self) -> dict[str, Any]:
         schema = TypeAdapter(self._shape).json_schema(schema_generator=_LenientSchema)
@@ -82,11 +92,15 @@ class Arguments:
             if exactness.same(given[name], values[other])
         ]
 
-    def as_hinted(self, given: dict[str, Any]) -> dict[str, Any]:
+    def without_defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Frameworks fill in a default as it was written, and do not validate it."""
+        return {name: value for name, value in given.items() if value is not self._defaults.get(name, _UNHINTED)}
+
+    def as_hinted(self, given: dict[str, Any], validated: Collection[str] = ()) -> dict[str, Any]:
         """For a read, whose key must be spelt as a write's is. It stores no arguments, so it may have any."""
         values = dict(given)
-        for name in given.keys() & self.hints.keys():
-            if isinstance(given[name], Iterator):
+        for name in self.hints.keys() - (given.keys() & validated):
+            if isinstance(given.get(name), Iterator):
                 raise InvalidRequest(f"{self._tool} was not called: its key would use up {name}. Pass a list.")
             with suppress(*_UNSTORABLE):
                 values |= self.hints[name].validate(given)
@@ -109,7 +123,9 @@ class Arguments:
             values = {name: values.get(name) for name in same}
         if not parts.PLAIN.issuperset(map(type, values.values())):
             dumped = self._adapter.dump_python(values, warnings=False)
+            set_to_default = digests.set_to_default(values) if self._may_repeat else []
             values = {name: self._comparable(name, values[name], part) for name, part in dumped.items()}
+            values |= {NOTES: set_to_default} if set_to_default else {}
         return digests.of(self._tool, values)
 
     def _comparable(self, name: str, value: Any, dumped: Any) -> Any:
@@ -120,10 +136,13 @@ class Arguments:
 
     def _validate(self, given: dict[str, Any], validated: Collection[str]) -> dict[str, Any]:
         if not validated:
-            return {name: hints.read_out(value) for name, value in self._adapter.validate_python(given).items()}
+            values = {name: hints.read_out(value) for name, value in self._validator.validate_python(given).items()}
+            for name in self._defaults.keys() - given.keys():
+                values |= self.hints[name].validate({})
+            return values
         if not self.takes_any and (unknown := given.keys() - self.hints.keys()):
             raise ValueError(f"it has no argument {min(unknown)}")
-        for name in self.hints.keys() - set(validated):
+        for name in self.hints.keys() - (given.keys() & validated):
             given |= self.hints[name].validate(given)
         return given
 
@@ -161,7 +180,7 @@ class Arguments:
         for name in {**self.hints, **stored}:
             hint, its_notes = self.hints.get(name, _UNHINTED), notes.get(name, {})
             try:
-                if name not in stored:
+                if name not in stored or self._is_plain_default(name, stored[name]):
                     values |= hint.validate({})
                     continue
                 if name not in self.hints and not self.takes_any:
@@ -175,6 +194,11 @@ class Arguments:
                 if name in stored:
                     values[name] = json.loads(stored[name])
         return values, misfits
+
+    def _is_plain_default(self, name: str, text: str) -> bool:
+        """A default need not fit its hint, as in `limit: int = "all"`."""
+        default = self._defaults.get(name, _UNHINTED)
+        return type(default) in parts.PLAIN and self.hints[name].is_plain and exactness.same(default, json.loads(text))
 
 
 class Returned:

@@ -33,7 +33,7 @@ async def awaited(value: Any) -> Any:
 
 def require_finished(fn: Callable[..., Any], value: Any) -> None:
     try:
-        unfinished = list(filter(_is_unfinished, parts.leaves(value)))
+        unfinished = [item for item, _ in parts.walk(value) if _is_unfinished(item, is_inside=item is not value)]
     except Exception:  # A result that cannot be read is not stored. Its error must not pass for the call's own.
         return
     if unfinished:
@@ -45,9 +45,11 @@ def require_finished(fn: Callable[..., Any], value: Any) -> None:
         )
 
 
-def _is_unfinished(value: Any) -> bool:
+def _is_unfinished(value: Any, is_inside: bool) -> bool:
     if isinstance(value, FUTURES):
         return not value.done() or value.cancelled() or value.exception() is not None
+    if is_inside and inspect.isawaitable(value):  # The result itself has been awaited, and gave itself.
+        return True
     module = type(value).__module__
     from_contextmanager = module == "contextlib" and hasattr(value, "gen")
     return isinstance(value, _LAZY) or inspect.iscoroutine(value) or module == "itertools" or from_contextmanager

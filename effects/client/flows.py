@@ -113,14 +113,22 @@ def _loop_for(awaitable: Any) -> asyncio.AbstractEventLoop | None:
     if not isinstance(awaitable, asyncio.Future) or awaitable.done():
         return _background_loop(os.getpid())
     loop = awaitable.get_loop()
+    return loop if loop.is_running() and loop is not running_loop() else None
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
     with suppress(RuntimeError):
-        if asyncio.get_running_loop() is loop:
-            return None
-    return loop if loop.is_running() else None
+        return asyncio.get_running_loop()
+    return None
 
 
 def is_async(fn: Callable[..., Any]) -> bool:
-    return any(map(inspect.iscoroutinefunction, (fn, inspect.unwrap(fn), type(fn).__call__)))
+    return is_surely_async(fn) or inspect.iscoroutinefunction(inspect.unwrap(fn))
+
+
+def is_surely_async(fn: Callable[..., Any]) -> bool:
+    """A plain wrapper of an `async def` may return its coroutine, or may run it to the end itself."""
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 
 _starting_loop = threading.Lock()

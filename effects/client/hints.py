@@ -16,6 +16,8 @@ from effects.client import parts, redacting
 
 CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
+_CORE_CONFIG = CoreConfig(val_json_bytes="base64")
+
 Schema = dict[str, Any]
 
 _NOT_SCHEMAS = frozenset({"metadata", "serialization", "default", "config", "expected", "members"})
@@ -52,6 +54,14 @@ def adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape | None, config=CONFIG)
 
 
+def validator(adapter: TypeAdapter[Any]) -> TypeAdapter[Any] | SchemaValidator:
+    """For a caller's values. pydantic would run a model's validators again on an instance, and they may change it."""
+    if not any(map(_revalidated_class, _schemas(adapter.core_schema))):
+        return adapter
+    # A class's own validator would not spare the instances in a dict that is given for it.
+    return SchemaValidator(_sparing_instances(adapter.core_schema), _CORE_CONFIG, _use_prebuilt=False)
+
+
 def read_out(value: Any) -> Any:
     """pydantic makes an `Iterable` into an iterator, which would be empty after its first use."""
     return list(value) if type(value) not in parts.PLAIN and isinstance(value, Iterator) else value
@@ -65,14 +75,30 @@ class Hint:
         self._adapter = adapter(shape("Hint", {name: hint}))
         # The first two are the optional TypedDict around the hint.
         self._schemas = [each for each in _schemas(self._adapter.core_schema) if each["type"] != "definitions"][2:]
+        self._validator = validator(self._adapter)
         self.validators = [found for each in self._schemas if (found := _validator(each))]
         """The user's own code that runs when a value is validated, and so may change it."""
         self.is_plain = all(each["type"] in _AS_IN_JSON and "serialization" not in each for each in self._schemas)
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
         """Its argument out of `given`, or else its default."""
-        values = self._adapter.validate_python({self._name: given[self._name]} if self._name in given else {})
+        if self._name in given:
+            return {self._name: read_out(self._validator.validate_python({self._name: given[self._name]})[self._name])}
+        values = self._validator.validate_python({})
+        if not any(schema.get("validate_default") for schema in self._schemas[:2]):
+            # pydantic leaves a default as it was written. It gets the hinted type if it can, but no validator.
+            with suppress(ValueError, TypeError):
+                values = self._unvalidated.validate_python(values)
         return {name: read_out(value) for name, value in values.items()}
+
+    def is_validated_by(self, schema: Any) -> bool:
+        """Whether a framework that validates a call by this core schema runs this argument's validators."""
+        parts_of = list(_schemas(schema))
+        fields = next((each["fields"] for each in parts_of if self._name in each.get("fields", ())), None)
+        if fields:  # Pydantic AI has none for a tool's only argument, whose own fields it offers instead.
+            parts_of = list(_schemas([fields[self._name], schema.get("definitions")]))
+        theirs = list(map(_validator, parts_of))
+        return bool(self.validators) and all(each in theirs for each in self.validators)
 
     def dump(self, value: Any) -> Any:
         options: dict[str, Any] = {"mode": "json", "by_alias": True, "round_trip": True, "warnings": False}
@@ -105,7 +131,7 @@ class Hint:
 
     @cached_property
     def _unvalidated(self) -> SchemaValidator:
-        return SchemaValidator(_without_validators(self._adapter.core_schema), CoreConfig(val_json_bytes="base64"))
+        return SchemaValidator(_rewritten(self._adapter.core_schema, _without_validators), _CORE_CONFIG)
 
     @cached_property
     def fields(self) -> list[set[str]]:
@@ -157,19 +183,46 @@ def _is_pydantics(function: Any) -> bool:
     return (module or "").startswith(("pydantic.", "pydantic_core"))
 
 
-def _without_validators(node: Any) -> Any:
-    """The same types, with none of the user's validators, and none of the constraints on what those are given."""
+def _rewritten(node: Any, rewrite: Callable[[Schema], Any]) -> Any:
+    """A copy in which each schema, from the innermost out, is replaced by what `rewrite` makes of it."""
     if type(node) in (list, tuple):
-        return type(node)(map(_without_validators, node))
+        return type(node)(_rewritten(part, rewrite) for part in node)
     if not isinstance(node, dict):
         return node
     if not _is_schema(node):
-        return {key: _without_validators(part) for key, part in node.items()}
-    schema = {
-        key: part if key in _NOT_SCHEMAS else _without_validators(part)
-        for key, part in node.items()
-        if key not in _CONSTRAINTS
-    }
+        return {key: _rewritten(part, rewrite) for key, part in node.items()}
+    kept = _NOT_SCHEMAS | {"function"}
+    return rewrite({key: part if key in kept else _rewritten(part, rewrite) for key, part in node.items()})
+
+
+def _revalidated_class(schema: Schema) -> Any:
+    """The model or pydantic dataclass whose instances this schema would validate again, if any."""
+    inner = schema
+    while inner["type"] in ("function-after", "function-wrap"):
+        inner = inner["schema"]
+    if inner["type"] not in ("model", "dataclass") or not hasattr(cls := inner["cls"], "__pydantic_validator__"):
+        return None
+    if inner is schema:
+        return cls if schema.get("config", {}).get("revalidate_instances") == "always" else None
+    own = [each.func for each in cls.__pydantic_decorators__.model_validators.values()]
+    return cls if schema["function"]["function"] in own else None
+
+
+def _sparing_instances(schema: Any) -> Any:
+    def spare(schema: Any) -> Any:
+        if not (cls := _revalidated_class(schema)):
+            return schema
+        ref = schema.pop("ref", None)
+        return core_schema.no_info_wrap_validator_function(
+            lambda value, validate: value if isinstance(value, cls) else validate(value), schema, ref=ref
+        )
+
+    return _rewritten(schema, spare)
+
+
+def _without_validators(node: Schema) -> Any:
+    """The same type, with none of the user's validators, and none of the constraints on what those are given."""
+    schema = {key: part for key, part in node.items() if key not in _CONSTRAINTS}
     if schema["type"] in ("model", "dataclass"):
         # Given the class itself, pydantic would use the validator that the class already has.
         kept = {key: part for key, part in schema.items() if key not in ("ref", "custom_init", "post_init", "slots")}

@@ -2,12 +2,16 @@
 
 import copy
 import dataclasses
-from collections import deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 PLAIN = frozenset({str, int, bool, type(None)})
+# Not every collection: reading a query set or a paged reply would send requests.
+_COLLECTIONS = (list, tuple, set, frozenset, UserList, type({}.keys()), type({}.values()), type({}.items()))
+_MAPPINGS = (MappingProxyType, UserDict, ChainMap)
 
 
 def is_model(value: Any) -> bool:
@@ -57,14 +61,26 @@ def replaced(value: Any, parts: Mapping[Any, Any]) -> Any:
 
 def leaves(value: Any) -> Iterator[Any]:
     """The objects at any depth that are neither made of parts nor text, whole numbers or None."""
-    pending, seen = [value], set()
+    return (item for item, is_leaf in walk(value) if is_leaf)
+
+
+def walk(value: Any) -> Iterator[tuple[Any, bool]]:
+    """Each object at any depth but text, whole numbers and None, and whether it is a leaf."""
+    pending = [value]
+    seen: dict[int, Any] = {}  # It holds them, since a view makes its pairs anew and their ids could be used again.
     while pending:
         if type(item := pending.pop()) in PLAIN or id(item) in seen:
             continue
-        seen.add(id(item))
-        if isinstance(item, (list, tuple, set, frozenset)):
-            pending += item
-        elif (inside := of(item)) is not None:
-            pending += inside.values()
-        else:
-            yield item
+        seen[id(item)] = item
+        inside = _members(item)
+        yield item, inside is None
+        pending += inside or ()
+
+
+def _members(value: Any) -> list[Any] | None:
+    if isinstance(value, _COLLECTIONS):
+        return list(value)
+    if isinstance(value, SimpleNamespace):
+        value = vars(value)
+    inside = value if isinstance(value, _MAPPINGS) else of(value)
+    return None if inside is None else list(inside.values())

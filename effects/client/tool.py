@@ -66,7 +66,9 @@ class Tool(Generic[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         flow = calling.call(self, args, kwargs)
-        return cast(R, flows.arun(flow) if self._is_async else flows.run(flow))
+        # With no event loop, the caller of a plain wrapper may never await, and then nothing would be sent.
+        is_awaited = self._is_async and (flows.is_surely_async(self.fn) or flows.running_loop())
+        return cast(R, flows.arun(flow) if is_awaited else flows.run(flow))
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         """Makes `inspect.isroutine` true. Without it, the OpenAI Agents SDK refuses a tool as an unknown wrapper."""
@@ -136,7 +138,7 @@ class Tool(Generic[P, R]):
             keyed = self.options.keys.named_in(self.signature.parameters)
             stored = [p for p in stored if p.name in keyed]
         codecs = Codecs(
-            Arguments(self.name, self.fn, stored, redact),
+            Arguments(self.name, self.fn, stored, redact, "undo" in self.hooks or self.options.traits.repeatable),
             Returned(self.fn, redact),
             Returned(self.hooks.get("snapshot"), redact),
             Returned(None, redact),

@@ -253,7 +253,100 @@ def test_a_default_is_not_validated_by_the_worker_either(ledger):
         got.append(repr((tip, wait, fee)))
 
     win(ledger, pay)
-    assert got == ["(5, 30, 0)"]
+    assert got == ["(5, 30.0, Decimal('0'))"]
+
+
+@pytest.mark.parametrize(
+    ("hint", "default", "expected"),
+    [
+        (Decimal, 0, Decimal(0)),
+        (Path, "/reports", Path("/reports")),
+        (Status, "paid", Status.PAID),
+        (list[Cents], ["5"], [5]),
+        (int, "all", "all"),
+    ],
+)
+def test_a_default_arrives_as_the_hinted_type_if_it_can(ledger, hint, default, expected):
+    got = []
+
+    @effect(key="k", settle=0)
+    def pay(value: hint = default):
+        got.append(repr(value))
+
+    undoable(pay, lambda e: got.append(repr(e.args["value"])))
+    lose(ledger, pay)
+    win(ledger, pay, stage=True)
+    assert got == [repr(expected)] * 3
+
+
+class Basket(BaseModel):
+    items: list[Tipped]
+
+
+class Rechecked(BaseModel, revalidate_instances="always"):
+    amount: Cents
+
+
+@pydantic.dataclasses.dataclass
+class Fare:
+    amount: int
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _add_tax(cls, given, build):
+        fare = build(given)
+        fare.amount += 1
+        return fare
+
+
+@pytest.mark.parametrize(
+    ("kind", "hint", "around", "inside"),
+    [
+        (Tipped, Tipped, lambda it: it, lambda got: got),
+        (Rechecked, Rechecked, lambda it: it, lambda got: got),
+        (Fare, Fare | None, lambda it: it, lambda got: got),
+        (Tipped, dict[str, list[Tipped]], lambda it: {"a": [it]}, lambda got: got["a"][0]),
+        (Tipped, Basket, lambda it: {"items": [it]}, lambda got: got.items[0]),
+    ],
+    ids=["model", "revalidated", "dataclass", "in containers", "in a dict for a model"],
+)
+def test_an_instance_is_not_validated_again(ledger, kind, hint, around, inside):
+    got, instance = [], kind(amount=25)
+    amount = instance.amount
+    tool = undoable(declared(hint, lambda value: got.append(inside(value).amount)), lambda e: None)
+    lose(ledger, lambda: tool(around(instance)))
+    win(ledger, lambda: tool(around(instance)), stage=True)
+    assert (got, instance.amount) == ([amount] * 2, amount)
+
+
+def two_branches(ledger, tool, first, second):
+    with ledger.run("patch") as run:
+        for name, value in (("a", first), ("b", second)):
+            with run.branch(name):
+                tool(value)
+        run.select("b")
+    assert run.wait(20).status == "committed"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "calls"),
+    [
+        ({"name": None}, {"note": None}, 2),
+        ({}, {"price": 0}, 2),
+        ({"name": None, "price": 5}, {"price": 5.0, "name": None}, 1),
+    ],
+)
+def test_a_patch_is_shared_only_if_it_sets_the_same_fields(ledger, first, second, calls):
+    got = []
+    tool = declared(list[Patch], lambda patches: got.append(patches[0].model_dump(exclude_unset=True)))
+    two_branches(ledger, undoable(tool, lambda e: None), [Patch(**first)], [Patch(**second)])
+    assert (len(got), got[-1]) == (calls, second)
+
+
+def test_spelling_out_a_default_does_not_make_a_second_refund(ledger):
+    refunds = []
+    two_branches(ledger, declared(Patch, refunds.append, eager=True), Patch(price=5), Patch(price=5, note=None))
+    assert len(refunds) == 1
 
 
 @pytest.mark.parametrize(

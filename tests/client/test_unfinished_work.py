@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import io
 import itertools
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,9 +36,9 @@ def in_a_thread(act):
         return pool.submit(asyncio.run, later(act))
 
 
+@dataclass
 class Request:
-    def __init__(self, act):
-        self.act = act
+    act: object
 
     def __await__(self):
         return later(self.act).__await__()
@@ -50,6 +53,10 @@ LAZY = {
     "context manager": contextlib.contextmanager(generator),
     "async context manager": contextlib.asynccontextmanager(async_generator),
     "list of coroutines": lambda act: [later(act)],
+    "list of awaitables": lambda act: [Request(act)],
+    "values of a dict": lambda act: {"ada": later(act)}.values(),
+    "items of a dict": lambda act: {"ada": 1, "bob": later(act), "cy": 2}.items(),
+    "namespace": lambda act: SimpleNamespace(sent=later(act)),
     "generator in a dict": lambda act: {"sent": generator(act)},
 }
 AWAITABLE = {"coroutine": later, "awaitable": Request, "future": in_a_thread}
@@ -105,6 +112,27 @@ def test_what_can_be_awaited_is_awaited(ledger, make, is_async, eager):
     sent = []
     result = win(ledger, lambda: call(sending(make, lambda: sent.append(1) or "sent", is_async, eager=eager)))
     assert (result.status, sent, ledger.effects[0].result) == ("committed", [1], '"sent"')
+
+
+def wrapped(finish, act, **options):
+    async def send():
+        return act()
+
+    return effect(key="k", **options)(functools.wraps(send)(lambda: finish(send())))
+
+
+@pytest.mark.parametrize("eager", [False, True])
+def test_a_plain_wrapper_that_runs_an_async_function_is_called_plainly(ledger, eager):
+    sent = []
+    result = win(ledger, wrapped(asyncio.run, lambda: sent.append(1), eager=eager))
+    assert (result.status, sent) == ("committed", [1])
+
+
+def test_a_plain_wrapper_that_returns_the_coroutine_is_awaited(ledger):
+    async def agent(branch):
+        return await wrapped(lambda coroutine: coroutine, lambda: "sent", eager=True)()
+
+    assert ledger.race_sync(agent, 1).value == "sent"
 
 
 def test_a_task_that_fails_is_the_calls_failure(ledger):
