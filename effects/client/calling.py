@@ -10,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from effects.client import context, outcomes, records, replay
+from effects.client import context, outcomes, records, replay, validated
 from effects.client.flows import Flow, Invoke, Pause
 from effects.client.records import Effect
 from effects.core import answers
@@ -64,7 +64,8 @@ def call(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Flow[Any]:
     keys = _keys_read(tool, args, kwargs) if tool.options.keys.declared else []
     run_id, began_at = branch.run.id, branch.channel.ledger_time()
-    with branch.reads if keys else nullcontext():  # Only a keyed read can make a selection stale.
+    # Only a keyed read can make a selection stale.
+    with branch.reads if keys else nullcontext(), validated.by_nobody():
         try:
             result = yield Invoke(tool.fn, args, kwargs, only_reads=True)
         finally:
@@ -76,15 +77,15 @@ def _read(tool: "Tool[..., Any]", branch: "Branch", args: tuple[Any, ...], kwarg
 
 def _keys_read(tool: "Tool[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
     bound = tool.signature.bind(*args, **kwargs)
+    given = tool.options.keys.named_in(kwargs | bound.arguments)
     bound.apply_defaults()
-    given = kwargs | bound.arguments
-    return tool.options.keys.of(given | tool.codecs.args.as_hinted(tool.options.keys.named_in(given)))
+    return tool.options.keys.of(bound.arguments | tool.codecs.args.as_hinted(given, validated.names(tool, given)))
 
 
 def _mutate(tool: "Tool[..., Any]", branch: "Branch", given: dict[str, Any]) -> Flow[Any]:
     run, options, codecs = branch.run, tool.options, tool.codecs
     stored = {name: value for name, value in given.items() if name not in options.inject} if options.inject else given
-    values, payload, secrets = codecs.args.encode(stored)
+    values, payload, secrets = codecs.args.encode(stored, validated=validated.names(tool, stored))
     injected = tool.injected(run.scope, given)
     request = Call(
         run.id,

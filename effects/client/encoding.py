@@ -60,6 +60,7 @@ class Arguments:
         )
         self._adapter = hints.adapter(self._shape)
         self._validator = hints.validator(self._adapter)
+        self._validates_itself = hasattr(fn, "raw_function")  # As `pydantic.validate_call` leaves it.
         self._defaults = {p.name: p.default for p in named if p.default is not p.empty and p.default is not None}
 
     def schema(self) -> dict[str, Any]:
@@ -75,6 +76,8 @@ class Arguments:
             if NOTES in given or VALUE in given:
                 raise ValueError(f"the names {NOTES} and {VALUE} are reserved")
             values = self._validate(dict(given), validated)
+            if self._validates_itself:
+                self._refuse_a_second_change(values)
             if self._is_plain and not self._redact and parts.PLAIN.issuperset(map(type, values.values())):
                 return Encoded(values, masking.payload(values, (), secrets), secrets)
             return self._store(values, set(secrets))
@@ -92,18 +95,14 @@ class Arguments:
             if exactness.same(given[name], values[other])
         ]
 
-    def without_defaults(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Frameworks fill in a default as it was written, and do not validate it."""
-        return {name: value for name, value in given.items() if value is not self._defaults.get(name, _UNHINTED)}
-
     def as_hinted(self, given: dict[str, Any], validated: Collection[str] = ()) -> dict[str, Any]:
         """For a read, whose key must be spelt as a write's is. It stores no arguments, so it may have any."""
         values = dict(given)
-        for name in self.hints.keys() - (given.keys() & validated):
+        for name in self.hints:
             if isinstance(given.get(name), Iterator):
                 raise InvalidRequest(f"{self._tool} was not called: its key would use up {name}. Pass a list.")
             with suppress(*_UNSTORABLE):
-                values |= self.hints[name].validate(given)
+                values |= self._validate_one(name, given, validated)
         return values
 
     def decode(self, text: str, *, to_call: bool = False) -> dict[str, Any]:
@@ -142,9 +141,21 @@ class Arguments:
             return values
         if not self.takes_any and (unknown := given.keys() - self.hints.keys()):
             raise ValueError(f"it has no argument {min(unknown)}")
-        for name in self.hints.keys() - (given.keys() & validated):
-            given |= self.hints[name].validate(given)
+        for name in self.hints:
+            given |= self._validate_one(name, given, validated)
         return given
+
+    def _validate_one(self, name: str, given: dict[str, Any], validated: Collection[str]) -> dict[str, Any]:
+        if name not in validated or name not in given:
+            return self.hints[name].validate(given)
+        # A framework fills in a default as it was written.
+        is_default = name in self._defaults and given[name] is self._defaults[name]
+        return self.hints[name].validate({}) if is_default else {name: hints.read_out(given[name])}
+
+    def _refuse_a_second_change(self, values: dict[str, Any]) -> None:
+        for name, hint in self.hints.items():
+            if hint.validators and hint.changes(values[name], even_instances=True):
+                raise ValueError(f"the validator of {name} would be applied twice. Remove @validate_call")
 
     def _store(self, values: dict[str, Any], secrets: set[str]) -> Encoded:
         plain = {name: self.hints.get(name, _UNHINTED).dump(value) for name, value in values.items()}

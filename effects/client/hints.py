@@ -1,18 +1,19 @@
 """One type hint: writing a value as JSON, and reading it back without validating it a second time."""
 
+import copy
 import inspect
 import json
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic_core import CoreConfig, SchemaValidator, core_schema
 from typing_extensions import TypedDict
 
-from effects.client import parts, redacting
+from effects.client import exactness, parts, redacting
 
 CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
@@ -91,14 +92,19 @@ class Hint:
                 values = self._unvalidated.validate_python(values)
         return {name: read_out(value) for name, value in values.items()}
 
-    def is_validated_by(self, schema: Any) -> bool:
-        """Whether a framework that validates a call by this core schema runs this argument's validators."""
-        parts_of = list(_schemas(schema))
-        fields = next((each["fields"] for each in parts_of if self._name in each.get("fields", ())), None)
-        if fields:  # Pydantic AI has none for a tool's only argument, whose own fields it offers instead.
-            parts_of = list(_schemas([fields[self._name], schema.get("definitions")]))
-        theirs = list(map(_validator, parts_of))
-        return bool(self.validators) and all(each in theirs for each in self.validators)
+    def is_validated_by(self, source: Any) -> bool:
+        """Whether validating a call by this model's fields, or this function's hints, runs these same validators."""
+        theirs = _validators_in(source, self._name)
+        return all(each in theirs for each in self.validators)
+
+    def changes(self, value: Any, *, even_instances: bool = False) -> bool:
+        """Whether a value that has been validated would come out different, or be refused, a second time."""
+        validator = self._adapter if even_instances else self._validator
+        try:
+            again = validator.validate_python({self._name: copy.deepcopy(value)})[self._name]
+        except ValidationError:
+            return True
+        return not exactness.same(value, read_out(again))
 
     def dump(self, value: Any) -> Any:
         options: dict[str, Any] = {"mode": "json", "by_alias": True, "round_trip": True, "warnings": False}
@@ -152,6 +158,20 @@ class Hint:
             or "allow" in (schema.get("extra_behavior"), schema.get("config", {}).get("extra_fields_behavior"))
             for schema in self._schemas
         )
+
+
+@lru_cache(1024)
+def _validators_in(source: Any, name: str) -> list[object]:
+    if isinstance(source, type) and issubclass(source, BaseModel):
+        field = source.model_fields.get(name)
+        hint = field.rebuild_annotation() if field else Any
+    else:
+        parameter = inspect.signature(source).parameters.get(name)
+        hint = usable(source, parameter.annotation) if parameter else Any
+    try:
+        return Hint(name, hint).validators
+    except PydanticUserError:  # A model may allow a type that pydantic does not know.
+        return []
 
 
 def _is_schema(node: Any) -> bool:

@@ -10,7 +10,8 @@ from typing import Any
 
 PLAIN = frozenset({str, int, bool, type(None)})
 # Not every collection: reading a query set or a paged reply would send requests.
-_COLLECTIONS = (list, tuple, set, frozenset, UserList, type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, UserList, *_VIEWS)
 _MAPPINGS = (MappingProxyType, UserDict, ChainMap)
 
 

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast
 
 import msgspec
 
-from effects.client import calling, finishing, flows
+from effects.client import calling, finishing, flows, validated
 from effects.client.errors import DeclarationError, NotApplied
 from effects.client.keys import Keys
 from effects.core.rows import Traits
@@ -58,6 +59,8 @@ class Tool(Generic[P, R]):
         self.fn, self.options = fn, options
         self.name, self.version, self.read_only = options.name, options.version, options.read_only
         self.signature = inspect.signature(fn)
+        self._validated: deque[validated.Note] = deque(maxlen=256)
+        validated.publish_hints(self)
         self.hooks: dict[str, Callable[[Any], Any]] = {}
         self._is_async = flows.is_async(fn)
         if self._is_async:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, asynccontextmanager, contextmanag
 from functools import cache
 
 from cachetools import LRUCache
+from pydantic import BaseModel
 
 from effects import (
     Branch,
@@ -22,7 +23,7 @@ from effects import (
     Tool,
     current_branch,
 )
-from effects.client import context
+from effects.client import context, validated
 
 BRANCH = "quiesce_branch"
 """Where a framework's own state carries a branch's id, for calls made outside `with branch:`."""
@@ -74,7 +75,16 @@ def require_trusted(unseen: Iterable[str], trusted: frozenset[str], owner: str =
 
 def is_declared(function: object) -> bool:
     """Whether this is a `Tool`, or a decorator's wrapper of one. Having a declared tool's name is not enough."""
-    return callable(function) and isinstance(inspect.unwrap(function, stop=lambda f: isinstance(f, Tool)), Tool)
+    return isinstance(_unwrapped(function), Tool)
+
+
+def validating(function: object, model: type[BaseModel] | None = None) -> AbstractContextManager[None]:
+    """The framework validates the arguments of `function`, by `model` or else by its hints. Quiesce must not again."""
+    return validated.by_framework(_unwrapped(function), model or function)
+
+
+def _unwrapped(function: object) -> object:
+    return inspect.unwrap(function, stop=lambda f: isinstance(f, Tool)) if callable(function) else None
 
 
 @contextmanager

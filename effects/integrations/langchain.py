@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -13,10 +13,11 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from effects import Ledger, SpeculativeEffectViolation, Staged, current_branch
 
-from ._agents import BRANCH, UndeclaredTool, acalling, calling, explain, is_declared, names, require_trusted
+from ._agents import BRANCH, UndeclaredTool, acalling, calling, explain, is_declared, names, require_trusted, validating
 
 Reply = ToolMessage | Command[Any]
 
@@ -67,7 +68,7 @@ class Gate(AgentMiddleware[GateState, Any]):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]) -> Reply:
         try:
             self._require_declared(request.tool)
-            with calling(self._ledger, [request.state], _response(request)):
+            with calling(self._ledger, [request.state], _response(request)), _validating(request.tool, "func"):
                 return handler(_stageable(request))
         except SpeculativeEffectViolation as refusal:
             return _refused(request, refusal)
@@ -78,7 +79,8 @@ class Gate(AgentMiddleware[GateState, Any]):
         try:
             self._require_declared(request.tool)
             async with acalling(self._ledger, [request.state], _response(request)):
-                return await handler(_stageable(request))
+                with _validating(request.tool, "coroutine"):
+                    return await handler(_stageable(request))
         except SpeculativeEffectViolation as refusal:
             return _refused(request, refusal)
 
@@ -92,6 +94,13 @@ class Gate(AgentMiddleware[GateState, Any]):
 
 def _functions(tool: BaseTool) -> dict[str, Callable[..., Any]]:
     return {name: function for name in ("func", "coroutine") if (function := getattr(tool, name, None))}
+
+
+def _validating(tool: BaseTool | None, preferred: str) -> AbstractContextManager[None]:
+    """An `args_schema` may be the user's own, or a JSON Schema, by which LangChain validates nothing."""
+    function = getattr(tool, preferred, None) or getattr(tool, "func", None)
+    model = tool and tool.args_schema
+    return validating(function, model) if isinstance(model, type) and issubclass(model, BaseModel) else nullcontext()
 
 
 def _stageable(request: ToolCallRequest) -> ToolCallRequest:

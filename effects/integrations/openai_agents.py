@@ -11,7 +11,7 @@ from agents.tool_context import ToolContext
 
 from effects import Ledger, SpeculativeEffectViolation, Staged
 
-from ._agents import UndeclaredTool, acalling, explain, is_declared, names, require_trusted
+from ._agents import UndeclaredTool, acalling, explain, is_declared, names, require_trusted, validating
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 
@@ -66,7 +66,8 @@ def _agent_behind(tool: object) -> Agent[Any] | None:
 
 
 def _gated(tool: FunctionTool, trusted: frozenset[str], ledger: Ledger | None) -> FunctionTool:
-    allowed = tool.name in trusted or is_declared(getattr(tool, "__wrapped__", None)) or _agent_behind(tool)
+    function = getattr(tool, "__wrapped__", None)
+    allowed = tool.name in trusted or is_declared(function) or _agent_behind(tool)
     tool = copy.copy(tool)
     # `function_tool` makes an invoker that turns any exception into "an error occurred", which invites a retry, and
     # that `needs_approval` relies on. So the gate goes inside it. A copied tool has an invoker of its own.
@@ -80,7 +81,8 @@ def _gated(tool: FunctionTool, trusted: frozenset[str], ledger: Ledger | None) -
             if not allowed:
                 raise UndeclaredTool(tool.name)
             async with acalling(ledger, [context.context], _response(context)):
-                result = await invoke(context, arguments)
+                with validating(function):
+                    result = await invoke(context, arguments)
         except SpeculativeEffectViolation as refusal:
             return explain(refusal)
         return str(result) if isinstance(result, Staged) else result

@@ -12,7 +12,7 @@ from pydantic_ai.toolsets.function import FunctionToolsetTool
 
 from effects import Ledger, SpeculativeEffectViolation, Staged
 
-from ._agents import UndeclaredTool, acalling, explain, is_declared, names, require_trusted
+from ._agents import UndeclaredTool, acalling, explain, is_declared, names, require_trusted, validating
 
 
 @dataclass
@@ -42,24 +42,31 @@ class Gate(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: Callable[[dict[str, Any]], Awaitable[Any]],
     ) -> Any:
+        schema = _function_schema(ctx, tool_def.name)
+        function = getattr(schema, "function", None)
         try:
-            if tool_def.name not in names(self.trusted) and not is_declared(_function(ctx, tool_def.name)):
+            if tool_def.name not in names(self.trusted) and not is_declared(function):
                 raise UndeclaredTool(tool_def.name)
             async with acalling(self.ledger, [ctx.metadata, ctx.deps], _response(ctx)):
-                result = await handler(args)
+                with validating(function if _validates(schema) else None):
+                    result = await handler(args)
         except SpeculativeEffectViolation as refusal:
             # Not ModelRetry, which tells the model to try again and ends the run when it has.
             raise ToolFailed(explain(refusal)) from refusal
         return str(result) if isinstance(result, Staged) else result
 
 
-def _function(ctx: RunContext[Any], name: str) -> object:
-    """The Python function behind a tool, through any toolsets that combine or rename it."""
+def _function_schema(ctx: RunContext[Any], name: str) -> Any:
+    """What holds the Python function behind a tool, through any toolsets that combine or rename it."""
     tool = ctx.tool_manager.tools.get(name) if ctx.tool_manager and ctx.tool_manager.tools else None
     while source := getattr(tool, "source_tool", None):
         tool = source
-    schema = getattr(tool.call_func, "__self__", None) if isinstance(tool, FunctionToolsetTool) else None
-    return getattr(schema, "function", None)
+    return getattr(tool.call_func, "__self__", None) if isinstance(tool, FunctionToolsetTool) else None
+
+
+def _validates(schema: Any) -> bool:
+    """A tool made with `Tool.from_schema` accepts anything."""
+    return schema is not None and getattr(schema.validator, "title", None) != "any"
 
 
 def _response(ctx: RunContext[Any]) -> object:

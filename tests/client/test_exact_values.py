@@ -411,7 +411,7 @@ def test_a_corrective_is_validated_once(ledger, hint, amount, charged):
 def sent_as_plain_json(ledger, tool, monkeypatch, value):
     """As the release's client, or one in another language, records it."""
     args = {"value": value}
-    monkeypatch.setattr(tool.codecs.args, "encode", lambda _: Encoded(args, payload(args), ()))
+    monkeypatch.setattr(tool.codecs.args, "encode", lambda _, validated: Encoded(args, payload(args), ()))
     return win(ledger, lambda: tool(value))
 
 
