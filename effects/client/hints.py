@@ -6,7 +6,7 @@ import json
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
@@ -14,6 +14,7 @@ from pydantic_core import CoreConfig, SchemaValidator, core_schema
 from typing_extensions import TypedDict
 
 from effects.client import exactness, parts, redacting
+from effects.client.lazy import lazy_property
 
 CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 
@@ -135,11 +136,11 @@ class Hint:
     def _read(self, reader: TypeAdapter[Any] | SchemaValidator, text: str) -> Any:
         return read_out(reader.validate_json(f'{{"{self._name}":{text}}}')[self._name])
 
-    @cached_property
+    @lazy_property
     def _unvalidated(self) -> SchemaValidator:
         return SchemaValidator(_rewritten(self._adapter.core_schema, _without_validators), _CORE_CONFIG)
 
-    @cached_property
+    @lazy_property
     def fields(self) -> list[set[str]]:
         """Each field at any depth, as its name and its aliases."""
         named: list[tuple[str, Schema]] = []

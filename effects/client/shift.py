@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from effects.client.steps import AnyTool, Attempt
 from effects.core.answers import Refused
-from effects.core.commands import Command, Snapshot, Working
+from effects.core.commands import MIDWAY, Command, Working
 from effects.core.dispatch import Assignment, Offer
 from effects.core.machine import Applied
 from effects.core.wire import Retry
@@ -26,6 +26,7 @@ class Claim:
     """When the request was made that last found this attempt to be the current one."""
     spoke_at: float
     revoked: bool = False
+    attempt: Attempt | None = None
 
     @property
     def hung(self) -> bool:
@@ -73,7 +74,7 @@ class Shift:
             if claim.spoke_at <= quiet_since and claim not in done
         ]
         spoken = [*finished, *beats]
-        free -= sum(isinstance(command, Snapshot) for _, command in finished)
+        free -= sum(isinstance(command, MIDWAY) for _, command in finished)
         if not spoken and free <= 0:
             self.unrecorded = unsent
             return []
@@ -92,8 +93,7 @@ class Shift:
             claim.spoke_at, claim.revoked = now, isinstance(answer, Refused)
             if isinstance(command, Working) and not claim.revoked:
                 claim.confirmed_at = now
-            elif isinstance(command, Snapshot):
-                claim.work.before = command.before.unmasked or command.before.json
+            elif isinstance(command, MIDWAY):
                 to_perform.append(claim)
         self.held.update(to_perform)
         return to_perform
@@ -103,7 +103,10 @@ class Shift:
             return not claim.revoked and time.monotonic() - claim.confirmed_at < self._heartbeat_timeout
 
         work = claim.work
-        command = Attempt(self._tools, work, may_start, self._note_tool).perform()
+        claim.attempt = claim.attempt or Attempt(self._tools, work, may_start, self._note_tool)
+        command = claim.attempt.perform()
+        if not isinstance(command, MIDWAY):
+            claim.attempt = None  # They refer to each other, and would otherwise wait for the garbage collector.
         if error := getattr(command, "error", ""):
             about = {"run": work.run, "effect": work.effect, "tool": work.tool, "step": work.step}
             logger.warning("The %s of %s (%s) failed: %r", work.step, work.tool, work.effect, error, extra=about)

@@ -12,7 +12,7 @@ from effects.client.flows import Invoke
 from effects.client.records import Absent, Changed, Corrective, Effect, OtherCall, OtherCalls, Present
 from effects.client.tool import Tool
 from effects.core import masking
-from effects.core.commands import Checked, Command, Prepared, Proposed, Report, Snapshot, Undone
+from effects.core.commands import MIDWAY, Checked, Command, Found, Prepared, Proposed, Report, Snapshot, Undone
 from effects.core.dispatch import Assignment
 from effects.core.errors import LedgerUnavailable, UnkeyedSpeculativeEffect
 from effects.core.others import Other
@@ -68,16 +68,20 @@ class Attempt:
         self._about = (work.run, work.effect, work.attempt)
         self._started = False
         """Whether the call or the undo has been entered."""
+        self._checked: tuple[Finding, Any, Payload | None] | None = None
+        self._span = tracing.StepSpan(work)
 
     def perform(self) -> Command:
-        """Never raises. A `Snapshot` must be stored, and the attempt then performed again with it as `before`."""
-        with tracing.span(self._work):
+        """Never raises. After a `MIDWAY` command has been stored, call it again for the rest."""
+        with self._span.current():
             try:
                 command = _STEPS[self._work.step](self)
             except BaseException as error:
                 command = self._failed(outcomes.describe(error, self._secrets))
             if failure := getattr(command, "error", ""):
                 tracing.mark_failed(failure)
+        if not isinstance(command, MIDWAY):
+            self._span.end()
         return command
 
     def _failed(self, error: str) -> Command:
@@ -100,6 +104,7 @@ class Attempt:
         if "snapshot" in tool.hooks and work.before is None:
             before = tool.codecs.before.encode(invoke(tool, "snapshot", effect), self._secrets)
             self._secrets.update(masking.hidden_in(before))  # The call may quote them in an error.
+            work.before = before.unmasked or before.json
             return Snapshot(work.run, work.effect, before, work.attempt)
         tool.signature.bind(**effect.args)
         self._require_fresh_grant("worker.before_call")
@@ -110,16 +115,23 @@ class Attempt:
         reached("worker.after_call")
         return outcomes.returned(tool, work.run, work.effect, result, self._secrets, work.attempt)
 
-    def _check_then_undo(self) -> Command:
-        tool, effect = self._tool, self._effect()
+    def _check(self) -> tuple[Finding, Any, Payload | None]:
+        effect = self._effect()
         reached("worker.before_check")
-        finding, seen = check(tool, effect)
+        finding, seen = check(self._tool, effect)
         reached("worker.after_check")
-        observed = None if finding is Finding.ABSENT else self._kept(seen)
+        return finding, seen, None if finding is Finding.ABSENT else self._kept(seen)
+
+    def _check_then_undo(self) -> Command:
+        tool = self._tool
+        finding, seen, observed = self._checked = self._checked or self._check()
         if finding is not Finding.PRESENT or self._work.step is Step.CHECK:
             return Checked(*self._about, finding, observed)
         if "undo" not in tool.hooks:
             raise DeclarationError(f"This version of {tool.name} has no undo.")
+        if not self._work.seen:
+            self._work.seen = True
+            return Found(*self._about)
         effect = replace(self._effect(), observed=seen)  # Read afresh, since the check may have changed what it got.
         self._require_fresh_grant("worker.before_undo")
         try:

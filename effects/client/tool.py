@@ -4,7 +4,6 @@ import functools
 import inspect
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, cast
 
 import msgspec
@@ -12,6 +11,7 @@ import msgspec
 from effects.client import calling, finishing, flows, validated
 from effects.client.errors import DeclarationError, NotApplied
 from effects.client.keys import Keys
+from effects.client.lazy import lazy_property
 from effects.core.rows import Traits
 from effects.core.values import fingerprint, storable
 
@@ -118,7 +118,7 @@ class Tool(Generic[P, R]):
             vars(self).pop(derived, None)
         return hook
 
-    @cached_property
+    @lazy_property
     def traits(self) -> Traits:
         hooks = self.hooks
         if "undo" in hooks and "check" not in hooks:
@@ -130,7 +130,7 @@ class Tool(Generic[P, R]):
             self.options.traits, reversible="undo" in hooks, checkable="check" in hooks, proposes="corrective" in hooks
         )
 
-    @cached_property
+    @lazy_property
     def codecs(self) -> Codecs:
         # On first use: pydantic is slow to import, and hints may name types that are defined further down.
         from effects.client.encoding import Arguments, Returned
@@ -163,19 +163,19 @@ class Tool(Generic[P, R]):
                 f"nor a field of its result: {', '.join(sorted(known)) or 'it has none'}."
             )
 
-    @cached_property
+    @lazy_property
     def parameters(self) -> dict[str, Any]:
         """A JSON Schema of its stored arguments. A tool made at run time may assign its own."""
         return self.codecs.args.schema()
 
-    @cached_property
+    @lazy_property
     def declaration(self) -> str:
         """Its signature in the ledger, which tells it from another team's tool of the same name."""
         stored = sorted(self.signature.parameters.keys() - self.options.inject.keys())
         text = storable(f"{self.name}({', '.join(stored)}) on {self.options.keys}")
         return text if len(text) <= _DECLARATION_CHARS else f"{text[:_DECLARATION_CHARS]}... {fingerprint(text)}"
 
-    @cached_property
+    @lazy_property
     def _positional(self) -> list[str]:
         return [p.name for p in self.signature.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
 

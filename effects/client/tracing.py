@@ -25,18 +25,32 @@ def current() -> str | None:
     return carrier.get(_HEADER)
 
 
-def span(work: Assignment) -> AbstractContextManager[object]:
-    if not _in_use():
-        return nullcontext()
-    from opentelemetry import trace
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+class StepSpan:
+    """It may be made current several times, on different threads."""
 
-    return trace.get_tracer("quiesce").start_as_current_span(
-        f"{work.step} {work.tool}",
-        context=TraceContextTextMapPropagator().extract({_HEADER: work.trace or ""}),
-        kind=trace.SpanKind.CONSUMER,
-        attributes={"quiesce.run": work.run, "quiesce.effect": work.effect, "quiesce.attempt": work.attempt},
-    )
+    def __init__(self, work: Assignment) -> None:
+        self._span = None
+        if _in_use():
+            from opentelemetry import trace
+            from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+            self._span = trace.get_tracer("quiesce").start_span(
+                f"{work.step} {work.tool}",
+                context=TraceContextTextMapPropagator().extract({_HEADER: work.trace or ""}),
+                kind=trace.SpanKind.CONSUMER,
+                attributes={"quiesce.run": work.run, "quiesce.effect": work.effect, "quiesce.attempt": work.attempt},
+            )
+
+    def current(self) -> AbstractContextManager[object]:
+        if self._span is None:
+            return nullcontext()
+        from opentelemetry import trace
+
+        return trace.use_span(self._span)
+
+    def end(self) -> None:
+        if self._span is not None:
+            self._span.end()
 
 
 def mark_failed(error: str) -> None:

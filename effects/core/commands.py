@@ -212,6 +212,13 @@ class Checked(AttemptCommand):
     error: str = ""
 
 
+class Found(AttemptCommand):
+    """An undo's check is the first to find the effect. The undo is sent only once this is stored.
+
+    Otherwise, after a worker's death, an effect that was undone would look like one that its check cannot see.
+    """
+
+
 class Undone(AttemptCommand):
     """How an undo ended, after its check found the effect present."""
 
@@ -236,6 +243,10 @@ class Prepared(AttemptCommand):
     args: Payload | None = None
     error: str = ""
     signature: str = ""
+
+
+MIDWAY = (Snapshot, Found)
+"""The attempt goes on once one of these is stored."""
 
 
 # From the sweeper, people and the command line.

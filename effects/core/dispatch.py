@@ -59,6 +59,8 @@ class Assignment(Struct):
     others: Iterable[Other]
     secrets: set[str]
     """Redacted values, to be kept out of whatever the attempt reports."""
+    seen: bool
+    """A check has found it before, so an undo need not send `Found` first."""
 
 
 def claim(batch: Batch, book: Book, offer: Offer) -> list[Assignment]:
@@ -102,6 +104,7 @@ def _assign(book: Book, effect: Effect, step: Step) -> Assignment:
         observed=effect.unmasked("observed"),
         others=() if step is Step.ISSUE else Others((_log(book, key) for key in effect.keys), effect),
         secrets=effect.redacted(),
+        seen=effect.seen,
     )
 
 

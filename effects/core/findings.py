@@ -4,7 +4,8 @@ from effects.core import evidence, leases, redaction, steps
 from effects.core.answers import DONE, Answer
 from effects.core.batch import Batch
 from effects.core.book import Book
-from effects.core.commands import AttemptCommand, Checked, Prepared, Proposed, Undone
+from effects.core.commands import AttemptCommand, Checked, Found, Prepared, Proposed, Undone
+from effects.core.errors import LedgerUnavailable
 from effects.core.rows import Effect
 from effects.core.values import storable
 from effects.core.words import LEFT_OVER, Cause, Fate, Finding, Outcome, Step, UndoStatus
@@ -47,6 +48,15 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
             _look_again(batch, effect)
         case Finding.CHANGED:
             effect.halt = effect.halt or Cause.CHANGED
+    return DONE
+
+
+def found(batch: Batch, book: Book, command: Found) -> Answer:
+    effect = book.effect(command.effect)
+    if not steps.is_current(effect, command.attempt):
+        raise LedgerUnavailable("The attempt was given up for dead.")
+    effect.seen = True
+    book.save(effect)
     return DONE
 
 
@@ -144,14 +154,12 @@ def _could_be_gone(effect: Effect) -> bool:
 def _gone(batch: Batch, book: Book, effect: Effect) -> None:
     if effect.outcome is Outcome.ISSUED_UNKNOWN:
         evidence.did_not_land(batch, book, effect, Outcome.ISSUED_ERR, Fate.ABSENT)
+    elif effect.fate is Fate.STRAY and not _could_be_gone(effect):
+        effect.halt = Cause.NOT_FOUND  # The call succeeded, so the check may be looking in the wrong place.
     elif effect.fate is Fate.STRAY:
         undo = book.compensations.get(effect.id)
         if undo and undo.attempts:
             undo.status, undo.finished_at = UndoStatus.DONE, batch.now
             book.save(undo)
-        elif not _could_be_gone(effect):
-            # The call succeeded, so the check may be looking in the wrong place.
-            effect.halt = Cause.NOT_FOUND
-            return
         effect.dispute = None
         evidence.settle(batch, book, effect, Fate.UNDONE if undo and undo.attempts else Fate.ABSENT)

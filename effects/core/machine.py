@@ -51,6 +51,7 @@ _HANDLERS: dict[type[c.Command], Callable[[Batch, Book, Any], Answer]] = {
     c.Describe: views.describe,
     c.Working: timers.working,
     c.Checked: findings.checked,
+    c.Found: findings.found,
     c.Undone: findings.undone,
     c.Proposed: findings.proposed,
     c.Prepared: findings.prepared,

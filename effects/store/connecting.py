@@ -29,6 +29,7 @@ def prepare(connection: BaseDatabaseWrapper, **_: Any) -> None:
             _retire(connection)
         if _retiring_if_read_only not in connection.execute_wrappers:
             connection.execute_wrappers.insert(0, _retiring_if_read_only)
+    vars(connection)["prepared"] = connection.connection
 
 
 def is_read_only(error: Exception) -> bool:
@@ -52,16 +53,26 @@ def _retiring_if_read_only(execute: Callable[..., T], sql: str, params: Any, man
 def using(act: Callable[[Database], T]) -> T:
     """`act` gets a second try, since a kept connection may have died unnoticed, and so must be safe to repeat."""
     connection = connections["default"]
-    kind = _kind(connection.vendor)
     try:
-        return act(kind(connection))
-    except (Conflict, InterfaceError, InternalError, OperationalError) as error:
-        if is_read_only(error):
-            _retire(connection)
+        return _try(connection, act)
+    except (Conflict, InterfaceError, InternalError, OperationalError):
         if connection.in_atomic_block:
             raise
-        connection.close_if_unusable_or_obsolete()
-    return act(kind(connection))
+    return _try(connection, act)
+
+
+def _try(connection: BaseDatabaseWrapper, act: Callable[[Database], T]) -> T:
+    """Django keeps a connection whose set-up failed, and one that a failed COMMIT has left in its transaction."""
+    if vars(connection).get("prepared") is not connection.connection and not connection.in_atomic_block:
+        connection.close()
+    try:
+        return act(_kind(connection.vendor)(connection))
+    except Exception as error:
+        if is_read_only(error):
+            _retire(connection)
+        if not connection.in_atomic_block:
+            connection.close_if_unusable_or_obsolete()
+        raise
 
 
 def require_writable(database: Database) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from effects.core.commands import Command, Snapshot, Working
+from effects.core.commands import MIDWAY, Command, Working
 from effects.core.dispatch import Assignment, Offer
 from effects.core.words import Mode, Step
 from effects.models import Effect, ToolControl
@@ -19,7 +19,7 @@ def exist(database: Database) -> bool:
 def narrow(offer: Offer, commands: Sequence[Command]) -> Offer:
     """Call it inside the claiming transaction: the lock on the controls keeps two workers from using the same room."""
     controls = list(ToolControl.objects.select_for_update().order_by("name"))
-    finished = [getattr(command, "effect", "") for command in commands if not isinstance(command, Working | Snapshot)]
+    finished = [getattr(command, "effect", "") for command in commands if not isinstance(command, (Working, *MIDWAY))]
     running: Counter[str] = Counter()
     if any(control.cap is not None for control in controls):
         in_flight = Effect.objects.filter(step__isnull=False, due_at=None, running=True).exclude(id__in=finished)

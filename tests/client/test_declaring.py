@@ -3,11 +3,14 @@
 import asyncio
 import copy
 import inspect
+import multiprocessing
 import pickle
 import subprocess
 import sys
 import textwrap
+import threading
 import typing
+from typing import Annotated
 
 import pytest
 
@@ -193,3 +196,27 @@ def test_a_module_that_a_worker_cannot_use_is_refused(tmp_path, monkeypatch, sou
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(DeclarationError, match=message):
         registry.load(tmp_path.name)
+
+
+def test_a_child_forked_while_a_thread_first_uses_one_tool_can_use_another():
+    building, go_on = threading.Event(), threading.Event()
+
+    class Slow:
+        def __get_pydantic_core_schema__(self, source, handler):
+            building.set()
+            go_on.wait(60)
+            return handler(source)
+
+    @effect(key="a")
+    def slow_to_build() -> Annotated[int, Slow()]: ...
+
+    @effect(key="b")
+    def other(count: int): ...
+
+    threading.Thread(target=lambda: slow_to_build.parameters).start()
+    building.wait(60)
+    child = multiprocessing.get_context("fork").Process(target=lambda: other.parameters, daemon=True)
+    child.start()
+    go_on.set()
+    child.join(30)
+    assert child.exitcode == 0

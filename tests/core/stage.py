@@ -1,11 +1,13 @@
 """The real core, played by hand: a test moves the clock, and says when each call lands and each answer arrives."""
 
 import json
+from contextlib import suppress
 from typing import NamedTuple
 
 from effects.core import commands as c
 from effects.core.answers import Granted, Refused, Shared, Staged
 from effects.core.dispatch import Offer
+from effects.core.errors import LedgerUnavailable
 from effects.core.memory import MemoryStore
 from effects.core.rows import Traits
 from effects.core.values import Payload, new_id
@@ -259,6 +261,8 @@ class Job:
         return c.Checked(*self._about, self.stage.outside.check(mark), Payload(json.dumps(top)))
 
     def undo(self):
+        with suppress(LedgerUnavailable):  # A test may have it go on although it was given up for dead.
+            self.stage.send(c.Found(*self._about))
         if not self.stage.outside.undo(self.stage.mark(self.work.effect)):
             return c.Undone(*self._about, Outcome.ISSUED_ERR, refused=True, error="its condition failed")
         self.stage.log.append(("undo", self.stage.requests[self.work.effect]))

@@ -152,3 +152,13 @@ def test_a_restore_is_no_reason_to_believe_a_check_that_never_found_the_call(sta
     stage.work()
 
     assert run.status == "escalated"
+
+
+def test_a_worker_that_dies_is_not_taken_to_have_undone_what_no_check_finds(stage, run):
+    run.branch("a").ask(reserve("slot:7")).report()  # It landed where the check does not look.
+    run.abort()
+    assert stage.claim()
+
+    stage.wait(2 * PAST_THE_WINDOW, working=True)
+
+    assert run.causes == ["not_found"]

@@ -6,7 +6,7 @@ from effects.core.values import run_of
 
 from .timing import START
 
-_ROUTINE = (c.Heartbeat, c.Working, c.Sweep, c.Confirm, c.Describe, c.Open, c.Fork, c.Snapshot)
+_ROUTINE = (c.Heartbeat, c.Working, c.Sweep, c.Confirm, c.Describe, c.Open, c.Fork, c.Snapshot, c.Found)
 _WORTH_A_LINE = ("attempt.lost", "run.", "escalation.opened", "escalation.resolved")
 _LINES = 40
 

@@ -1,6 +1,7 @@
 """Workers: they claim due steps and carry them out against the world."""
 
 from effects.core import commands as c
+from effects.core.answers import Done
 from effects.core.dispatch import Offer
 from effects.core.values import Payload
 from effects.core.words import Finding, Outcome, Step
@@ -74,7 +75,8 @@ class Worker(Process):
         if checked.finding is not Finding.PRESENT:
             return checked
         outcome, refused = Outcome.NOT_ISSUED, False
-        if not self.is_stale(asked_at):
+        on_record = job.seen or type((yield from self.insist(c.Found(job.run, job.effect, job.attempt)))) is Done
+        if on_record and not self.is_stale(asked_at):
             mark = self.sim.judge.marks[job.effect]
             outcome, flight = yield from self.call_out(mark, job.attempt, asked_at, undo=True)
             refused = flight.refused and outcome is Outcome.ISSUED_ERR

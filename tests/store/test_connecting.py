@@ -1,9 +1,13 @@
 """A kept connection that has gone read-only is replaced, whichever code finds that out. A new one is durable."""
 
+from unittest.mock import patch
+
+import psycopg
 import pytest
-from django.db import InternalError, close_old_connections, connection, transaction
+from django.db import DatabaseError, InternalError, close_old_connections, connection, transaction
 
 from effects.models import Run, ToolControl
+from effects.store.connecting import require_writable, using
 from tests.support import DATABASE
 from tests.webhooks import runs
 
@@ -39,3 +43,20 @@ def test_commits_wait_for_the_disk_although_the_databases_default_says_otherwise
     with connection.cursor() as cursor:
         cursor.execute("SELECT setting, reset_val FROM pg_settings WHERE name = 'synchronous_commit'")
         assert cursor.fetchone() == ("on", "off")
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "error"),
+    [(psycopg.Connection, "commit", MemoryError), (psycopg.Cursor, "execute", psycopg.errors.QueryCanceled)],
+    ids=["its commit failed", "its set-up failed"],
+)
+def test_a_spoilt_connection_is_not_used_again(owner, method, error):
+    connection.close()
+    with patch.object(owner, method, side_effect=error), pytest.raises(DatabaseError):
+        using(require_writable)
+
+    run = runs.opened()
+
+    assert connection.get_autocommit()
+    assert connection.connection.execute("SHOW idle_in_transaction_session_timeout").fetchone() == ("10s",)
+    assert Run.objects.get().id == run

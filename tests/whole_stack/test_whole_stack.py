@@ -6,19 +6,15 @@ from tests.whole_stack.occurrences import REQUIRED
 from tests.whole_stack.runner import play
 
 FEWEST, MOST = 120, 1500
-KNOWN = {"unseen undo"}
-"""A stray that its check cannot see counts as undone if a worker is lost after claiming its undo."""
 
 
 @pytest.mark.timeout(1200)
 def test_generated_programs_leave_the_world_as_their_endings_say(tmp_path, new_database):
     def enough(verdict):
         """Timing decides some of what occurs, so programs are played until all of it has."""
-        return verdict.kinds - KNOWN or (verdict.occurred["program"] >= FEWEST and REQUIRED.issubset(verdict.occurred))
+        return verdict.kinds or (verdict.occurred["program"] >= FEWEST and REQUIRED.issubset(verdict.occurred))
 
     verdict = play(range(MOST), tmp_path, new_database(), enough=enough)
-    assert not verdict.kinds - KNOWN, verdict.explain()
+    assert not verdict.kinds, verdict.explain()
     assert REQUIRED - verdict.occurred.keys() == set()
     assert verdict.occurred["program that committed a call"] > verdict.occurred["program"] / 3
-    if verdict.violations:
-        pytest.xfail(verdict.explain(programs=0))
