@@ -30,6 +30,7 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
     redaction.put(book, effect, "observed", command.observed)
     if effect.fate not in (Fate.QUEUED, Fate.STANDING, Fate.STRAY):
         return DONE
+    past_window = effect.started_at >= effect.settles_at
     match command.finding:
         case Finding.PRESENT:
             effect.seen = True
@@ -38,10 +39,10 @@ def checked(batch: Batch, book: Book, command: Checked) -> Answer:
             if effect.outcome is Outcome.ISSUED_UNKNOWN:
                 evidence.landed(batch, book, effect, command.observed)
             elif steps.undo_in_doubt(book, effect):
-                if effect.restored and effect.relied_on and effect.started_at >= effect.settles_at:
+                if effect.restored and effect.relied_on and past_window:
                     effect.touched = False  # It was not undone after the backup, so it can still be kept.
                 _look_again(batch, effect)
-        case Finding.ABSENT if effect.seen or effect.started_at >= effect.settles_at:
+        case Finding.ABSENT if effect.seen or past_window:
             _gone(batch, book, effect)
         case Finding.ABSENT:
             effect.check_asked = asked  # It proves nothing yet, so the person's question stands.

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 
 from effects.core import masking, spellings
 
+_NEEDLE_CHARS = 32
+"""Its start is enough to pick a secret out, and a long one is then not held once for each spelling."""
+
 
 class _Needles:
     def __init__(self) -> None:
@@ -13,6 +16,7 @@ class _Needles:
         self._lengths: set[int] = set()
 
     def add(self, needle: str, secret: str) -> None:
+        needle = needle[:_NEEDLE_CHARS]
         self._owners[needle].add(secret)
         self._lengths.add(len(needle))
 

@@ -30,11 +30,31 @@ def on_both(ledgers, play):
         return list(pool.map(play, ledgers, "ab", [together] * 2))
 
 
-def test_one_key_for_a_run_gives_one_run_with_one_budget(stack, ledgers, tmp_path):
+def shared_runs(ledger, name, **options):
+    """For both sides to join, each through its own web process."""
+    return [ledger.run(name, **options).__enter__() for _ in range(ROUNDS)]
+
+
+def test_of_two_deliveries_of_a_request_one_is_carried_out(ledgers, tmp_path):
     def play(ledger, side, together):
+        ended = []
         for number in range(ROUNDS):
             together()
-            with ledger.run("keyed", key=f"{tmp_path}/{number}", max_effects=1) as run:
+            path = f"{tmp_path}/{number}"
+            ended.append(ledger.race_sync(lambda _, path=path: tools.any_staged(path, side), n=1, key=path).run_id)
+        return ended
+
+    first, second = on_both(ledgers, play)
+    assert first == second
+    assert [len(tools.contents(f"{tmp_path}/{number}")) for number in range(ROUNDS)] == [1] * ROUNDS
+
+
+def test_a_run_that_two_processes_share_has_one_budget(stack, ledgers, tmp_path):
+    runs = shared_runs(ledgers[0], "shared", max_effects=1)
+
+    def play(ledger, side, together):
+        for number in range(ROUNDS):
+            with ledger.get(runs[number].id) as run:
                 together()
                 try:
                     with run.branch(side):
@@ -89,10 +109,12 @@ def test_winners_that_want_the_same_keys_in_opposite_orders_both_commit(ledgers,
 
 
 def test_of_two_selections_one_wins(ledgers, tmp_path):
+    runs = shared_runs(ledgers[0], "selected")
+
     def play(ledger, side, together):
         wins = {}
         for number in range(ROUNDS):
-            with ledger.run("selected", key=f"{tmp_path}/{number}") as run:
+            with ledger.get(runs[number].id) as run:
                 with run.branch(side):
                     tools.any_staged(f"{tmp_path}/{number}", side)
                 together()

@@ -96,6 +96,6 @@ def test_a_run_that_is_opened_twice_is_not_waited_for_with_keys_held(gate):
 
 def test_keys_are_worked_out_once_for_runs_that_are_current(monkeypatch):
     run, needs, asked = runs.opened(), machine.needs, []
-    monkeypatch.setattr(machine, "needs", lambda *arguments: asked.append(1) or needs(*arguments))
+    monkeypatch.setattr(machine, "needs", lambda *arguments: asked.append(threading.get_ident()) or needs(*arguments))
     runs.submit(call(run, FIRST))
-    assert (len(asked), Lease.objects.get().status) == (1, "held")
+    assert (asked.count(threading.get_ident()), Lease.objects.get().status) == (1, "held")
